@@ -1,0 +1,1 @@
+//! The built-in ACP agent, its lazy Provider and preparation.

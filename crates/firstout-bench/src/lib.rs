@@ -1,0 +1,1 @@
+//! Takes samples: plans, isolation, the fake Provider and the two drivers.

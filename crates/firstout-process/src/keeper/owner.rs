@@ -1,0 +1,124 @@
+//! The owner's handle on a keeper.
+
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
+
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines};
+use tokio::net::UnixStream;
+use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf, pipe};
+use tokio::process::{Child, Command};
+
+use super::protocol::{Cleanup, Exit, Launch, Order, Report, line};
+use crate::Scratch;
+use crate::helper::Role;
+use crate::linux::descriptors;
+
+/// The target's standard streams. Keep reading until the tree is gone, or a dying process may block.
+#[derive(Debug)]
+pub struct Pipes {
+    pub stdin: pipe::Sender,
+    pub stdout: pipe::Receiver,
+    pub stderr: pipe::Receiver,
+}
+
+/// Owns one process tree. Dropping it, or the owner's death, ends the tree as [`Keeper::stop`] does.
+#[derive(Debug)]
+pub struct Keeper {
+    process: Child,
+    pid: u32,
+    orders: OwnedWriteHalf,
+    reports: Lines<BufReader<OwnedReadHalf>>,
+    exit: Option<Exit>,
+    cleanup: Option<Cleanup>,
+}
+
+impl Keeper {
+    /// Starts a keeper that waits for [`Keeper::spawn`], so that its own start is not timed.
+    /// `scratch` is not removed while the tree lives.
+    pub async fn start(launch: Launch, scratch: Option<&Scratch>) -> io::Result<(Self, Pipes)> {
+        let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
+        let (stdin, stdout, stderr) = (io::pipe()?, io::pipe()?, io::pipe()?);
+        let mut passed = vec![stdin.0.as_fd(), stdout.1.as_fd(), stderr.1.as_fd()];
+        passed.extend(scratch.map(Scratch::lease));
+        descriptors::send(ours.as_fd(), &passed)?;
+
+        let process = Command::from(Role::Keeper.command()).stdin(OwnedFd::from(theirs)).spawn()?;
+        ours.set_nonblocking(true)?;
+        let (reports, orders) = UnixStream::from_std(ours)?.into_split();
+        let pid = process.id().expect("not yet waited for");
+        let reports = BufReader::new(reports).lines();
+        let mut keeper = Self { process, pid, orders, reports, exit: None, cleanup: None };
+        keeper.order(&Order::Prepare(launch)).await?;
+        keeper.next_report().await?;
+        let pipes = Pipes {
+            stdin: pipe::Sender::from_owned_fd(stdin.1.into())?,
+            stdout: pipe::Receiver::from_owned_fd(stdout.0.into())?,
+            stderr: pipe::Receiver::from_owned_fd(stderr.0.into())?,
+        };
+        Ok((keeper, pipes))
+    }
+
+    /// The keeper's own pid: the tree is its [`crate::descendants`].
+    pub fn pid(&self) -> u32 {
+        self.pid
+    }
+
+    /// Spawns the target and returns its pid.
+    pub async fn spawn(&mut self) -> io::Result<u32> {
+        self.order(&Order::Spawn).await?;
+        match self.next_report().await? {
+            Report::Spawned(pid) => Ok(pid),
+            Report::SpawnFailed(errno) => Err(io::Error::from_raw_os_error(errno)),
+            _ => Err(io::Error::other("the keeper was stopped before it could spawn")),
+        }
+    }
+
+    /// Waits for the leader to exit. Its descendants may live on and keep the pipes. Cancel safe.
+    pub async fn exited(&mut self) -> io::Result<Exit> {
+        loop {
+            if let Some(exit) = self.exit {
+                return Ok(exit);
+            }
+            self.next_report().await?;
+        }
+    }
+
+    /// Ends the tree, and waits for at most three grace periods. It may be cancelled and called again.
+    pub async fn stop(&mut self) -> io::Result<Cleanup> {
+        // A keeper that has stopped by itself takes no orders, but its report is still there to read.
+        let _ = self.order(&Order::Stop).await;
+        loop {
+            if let Some(cleanup) = self.cleanup.clone() {
+                if cleanup.verified {
+                    self.process.wait().await?;
+                }
+                return Ok(cleanup);
+            }
+            self.next_report().await?;
+        }
+    }
+
+    /// As [`Keeper::stop`], but skips what is left of the grace period.
+    pub async fn kill(&mut self) -> io::Result<Cleanup> {
+        let _ = self.order(&Order::Hurry).await;
+        self.stop().await
+    }
+
+    async fn order(&mut self, order: &Order) -> io::Result<()> {
+        self.orders.write_all(&line(order)).await
+    }
+
+    async fn next_report(&mut self) -> io::Result<Report> {
+        let line = self.reports.next_line().await?.ok_or_else(|| io::Error::other("the keeper process ended"))?;
+        let report = serde_json::from_str(&line)?;
+        match &report {
+            Report::Exited(exit) => self.exit = Some(*exit),
+            Report::Stopped(cleanup) => {
+                self.exit = self.exit.or(cleanup.leader_exit);
+                self.cleanup = Some(cleanup.clone());
+            }
+            _ => {}
+        }
+        Ok(report)
+    }
+}

@@ -1,0 +1,86 @@
+//! Signals as a readable descriptor, for single-threaded processes.
+
+use std::io;
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, BorrowedFd, FromRawFd, OwnedFd};
+
+use super::check;
+
+/// Holds back some signals for good, and queues them instead.
+#[derive(Debug)]
+pub struct SignalQueue(OwnedFd);
+
+impl SignalQueue {
+    /// The signals that ask a process to end.
+    pub const STOP: [i32; 4] = [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM];
+
+    pub fn open(signals: &[i32]) -> io::Result<Self> {
+        let set = signal_set(signals);
+        // SAFETY: `set` is initialised, and `signalfd` returns a new descriptor that nothing else owns.
+        unsafe {
+            check(libc::sigprocmask(libc::SIG_BLOCK, &raw const set, std::ptr::null_mut()))?;
+            let descriptor = check(libc::signalfd(-1, &raw const set, libc::SFD_CLOEXEC | libc::SFD_NONBLOCK))?;
+            Ok(Self(OwnedFd::from_raw_fd(descriptor)))
+        }
+    }
+
+    /// The signals that have arrived since the last call.
+    pub fn take(&self) -> Vec<i32> {
+        let mut record = [0; size_of::<libc::signalfd_siginfo>()];
+        // The signal's number is the record's first field.
+        std::iter::from_fn(|| rustix::io::read(&self.0, &mut record).ok().and_then(|_| record.first_chunk().copied()))
+            .map(i32::from_ne_bytes)
+            .collect()
+    }
+}
+
+impl AsFd for SignalQueue {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+}
+
+fn signal_set(signals: &[i32]) -> libc::sigset_t {
+    let mut set = MaybeUninit::uninit();
+    // SAFETY: `sigemptyset` initialises the set before anything reads it.
+    unsafe {
+        libc::sigemptyset(set.as_mut_ptr());
+        for &signal in signals {
+            libc::sigaddset(set.as_mut_ptr(), signal);
+        }
+        set.assume_init()
+    }
+}
+
+/// Undoes every [`SignalQueue`] in a forked child, which would otherwise pass the mask on through `exec`.
+pub(super) fn unblock_all() -> io::Result<()> {
+    let set = signal_set(&[]);
+    // SAFETY: `set` is initialised, and `sigprocmask` is safe to call after a fork.
+    check(unsafe { libc::sigprocmask(libc::SIG_SETMASK, &raw const set, std::ptr::null_mut()) }).map(drop)
+}
+
+/// An inherited "ignore" for SIGCHLD makes the kernel reap children unseen, and their pids reusable.
+pub(super) fn keep_zombies() {
+    // SAFETY: the default action runs no code of ours.
+    unsafe { libc::signal(libc::SIGCHLD, libc::SIG_DFL) };
+}
+
+/// `SIGKILL` for 9, and so on; the number itself for the rare ones.
+pub fn signal_name(signal: i32) -> String {
+    let name = match signal {
+        libc::SIGHUP => "SIGHUP",
+        libc::SIGINT => "SIGINT",
+        libc::SIGQUIT => "SIGQUIT",
+        libc::SIGILL => "SIGILL",
+        libc::SIGTRAP => "SIGTRAP",
+        libc::SIGABRT => "SIGABRT",
+        libc::SIGBUS => "SIGBUS",
+        libc::SIGFPE => "SIGFPE",
+        libc::SIGKILL => "SIGKILL",
+        libc::SIGSEGV => "SIGSEGV",
+        libc::SIGPIPE => "SIGPIPE",
+        libc::SIGTERM => "SIGTERM",
+        _ => return signal.to_string(),
+    };
+    name.into()
+}

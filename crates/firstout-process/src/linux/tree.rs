@@ -1,0 +1,179 @@
+//! A process tree, held from inside its keeper.
+//!
+//! This process is a child subreaper, so every orphan becomes its child. It signals only its own unreaped
+//! children, and the group of the unreaped leader. Their pids cannot be reused, so no stranger is hit.
+
+use std::io;
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use rustix::process::{Pid, Signal};
+
+use super::signals::{self, SignalQueue};
+use super::table::{self, Process};
+use super::{check, wait_readable};
+use crate::{Cleanup, Exit};
+
+/// How often a stop asks whether to hurry, and a kill looks for newly adopted children.
+const LOOK_AGAIN: Duration = Duration::from_millis(25);
+
+/// Every descendant of this process, which must be single-threaded and have no other children.
+/// Its descriptor is readable when [`Tree::poll`] has work to do.
+#[derive(Debug)]
+pub struct Tree {
+    leader: u32,
+    exit: Option<Exit>,
+    leader_reaped: bool,
+    child_events: SignalQueue,
+}
+
+impl Tree {
+    /// Spawns `command` as the leader of a new session and group.
+    pub fn spawn(mut command: Command) -> io::Result<Self> {
+        rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
+        signals::keep_zombies();
+        let child_events = SignalQueue::open(&[libc::SIGCHLD])?;
+        // SAFETY: the closure makes only system calls that are safe after a fork.
+        unsafe {
+            command.pre_exec(|| {
+                rustix::process::setsid()?;
+                // The last resort, should the keeper itself be killed.
+                rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?;
+                signals::unblock_all()
+            })
+        };
+        Ok(Self { leader: command.spawn()?.id(), exit: None, leader_reaped: false, child_events })
+    }
+
+    pub fn leader(&self) -> u32 {
+        self.leader
+    }
+
+    /// Reaps the orphans that have ended, and returns the leader's exit once there is one.
+    /// The leader stays unreaped, which keeps its group's id ours.
+    pub fn poll(&mut self) -> Option<Exit> {
+        self.child_events.take();
+        while let Ok(Some((pid, exit))) = wait(None, libc::WNOWAIT) {
+            if pid == self.leader && !self.leader_reaped {
+                self.exit = Some(exit);
+                // The leader's zombie hides every later one from a wait for any child.
+                for orphan in own_children().into_iter().filter(|&orphan| orphan != pid) {
+                    let _ = wait(Some(orphan), 0);
+                }
+                break;
+            }
+            let _ = wait(Some(pid), 0);
+        }
+        self.exit
+    }
+
+    /// Ends the tree: SIGTERM to the group, `grace` for the leader, `grace` for the rest, then SIGKILL.
+    /// The waits end early once `hurry` returns true.
+    pub fn stop(&mut self, grace: Duration, mut hurry: impl FnMut() -> bool) -> Cleanup {
+        let mut hurried = false;
+        let mut hurry = || {
+            hurried = hurried || hurry();
+            hurried
+        };
+        let captured = table::descendants(std::process::id());
+        self.signal_group(Signal::TERM);
+        let escalated = !self.wait_until(grace, &mut hurry, |tree| {
+            tree.child_events.take();
+            tree.exit = wait(Some(tree.leader), libc::WNOWAIT).ok().flatten().map(|(_, exit)| exit);
+            tree.exit.is_some()
+        });
+        if escalated {
+            self.signal_group(Signal::KILL);
+        }
+        let emptied = self.wait_until(grace, &mut hurry, Self::reap_all);
+        let residual = if emptied { Ok(Vec::new()) } else { table::descendants(std::process::id()) };
+        let verified = self.kill(grace);
+        Cleanup {
+            enumeration_complete: captured.is_ok() && residual.is_ok(),
+            captured: captured.iter().flatten().map(|process| process.pid).collect(),
+            leader_exit: self.exit,
+            escalated,
+            residual: residual.into_iter().flatten().map(|Process { pid, name, .. }| (pid, name)).collect(),
+            verified,
+        }
+    }
+
+    /// Kills children, generation by generation as they are adopted. True once the kernel says none is left.
+    pub fn kill(&mut self, patience: Duration) -> bool {
+        self.wait_until(patience, &mut || false, |tree| {
+            if tree.reap_all() {
+                return true;
+            }
+            for child in own_children().into_iter().filter_map(|child| Pid::from_raw(child.cast_signed())) {
+                let _ = rustix::process::kill_process(child, Signal::KILL);
+            }
+            false
+        })
+    }
+
+    fn signal_group(&self, signal: Signal) {
+        if let Some(group) = Pid::from_raw(self.leader.cast_signed()).filter(|_| !self.leader_reaped) {
+            let _ = rustix::process::kill_process_group(group, signal);
+        }
+    }
+
+    /// Reaps every child that has ended, the leader too. True if no child is left.
+    fn reap_all(&mut self) -> bool {
+        self.child_events.take();
+        loop {
+            match wait(None, 0) {
+                Ok(Some((pid, exit))) if pid == self.leader && !self.leader_reaped => {
+                    (self.exit, self.leader_reaped) = (Some(exit), true);
+                }
+                Ok(Some(_)) => {}
+                Ok(None) => return false,
+                Err(error) => return error.raw_os_error() == Some(libc::ECHILD),
+            }
+        }
+    }
+
+    fn wait_until(
+        &mut self,
+        patience: Duration,
+        give_up: &mut impl FnMut() -> bool,
+        mut done: impl FnMut(&mut Self) -> bool,
+    ) -> bool {
+        let deadline = Instant::now() + patience;
+        while !done(self) {
+            if Instant::now() >= deadline || give_up() {
+                return false;
+            }
+            wait_readable(&[self.as_fd()], Some(deadline.min(Instant::now() + LOOK_AGAIN)));
+        }
+        true
+    }
+}
+
+impl AsFd for Tree {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.child_events.as_fd()
+    }
+}
+
+/// Zombies included: a process whose first thread has exited looks like one, and still needs its SIGKILL.
+fn own_children() -> Vec<u32> {
+    let all = table::scan().unwrap_or_default();
+    all.into_iter().filter(|process| process.parent == std::process::id()).map(|process| process.pid).collect()
+}
+
+/// A child that has ended, without blocking: `pid`, or any.
+fn wait(pid: Option<u32>, flags: libc::c_int) -> io::Result<Option<(u32, Exit)>> {
+    let (kind, id) = pid.map_or((libc::P_ALL, 0), |pid| (libc::P_PID, pid));
+    let mut info = MaybeUninit::<libc::siginfo_t>::zeroed();
+    // SAFETY: all zeroes are a valid `siginfo_t`, and `waitid` fills in the child fields that are read.
+    let (pid, code, status) = unsafe {
+        check(libc::waitid(kind, id, info.as_mut_ptr(), libc::WEXITED | libc::WNOHANG | flags))?;
+        let info = info.assume_init();
+        (info.si_pid(), info.si_code, info.si_status())
+    };
+    let exit = if code == libc::CLD_EXITED { Exit::Code(status) } else { Exit::Signal(status) };
+    Ok((pid != 0).then_some((pid.cast_unsigned(), exit)))
+}

@@ -1,0 +1,1 @@
+//! The ACP startup profile: a collector for agents and a validator for their parents.

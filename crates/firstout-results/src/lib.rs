@@ -1,0 +1,1 @@
+//! The turn tracker, statistics, gates, the artifact and its renderers.

@@ -1,0 +1,1 @@
+//! The HTTP and SSE daemon and its bridge to an ACP child.

@@ -1,0 +1,1 @@
+//! Target files and the presets, as data.

@@ -1,0 +1,11 @@
+//! `firstout serve`.
+
+use std::process::ExitCode;
+
+#[derive(clap::Args)]
+pub(crate) struct Args {}
+
+pub(crate) fn run(_: Args) -> ExitCode {
+    eprintln!("firstout serve is not built yet");
+    ExitCode::from(2)
+}

@@ -1,0 +1,11 @@
+//! Flags, progress and exit codes. The work is done by the library crates.
+
+mod commands;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+fn main() -> ExitCode {
+    firstout_process::run_if_helper().unwrap_or_else(|| commands::Cli::parse().run())
+}

@@ -1,0 +1,1 @@
+//! A scriptable agent and daemon, and helpers for the tests.
