@@ -1,1 +1,5 @@
-//! The built-in ACP agent, its lazy Provider and preparation.
+//! The built-in ACP agent.
+
+mod http;
+
+pub use http::client_for;

@@ -1,6 +1,8 @@
 //! Flags, progress and exit codes. The work is done by the library crates.
 
 mod commands;
+#[allow(dead_code)]
+mod otlp;
 
 use std::process::ExitCode;
 
