@@ -1,1 +1,24 @@
 //! Target files and the presets, as data.
+//!
+//! A [`Target`] is a checked description of how to start an agent against the fake Provider.
+//! Whatever is particular to one agent lives in `presets/`, never in code.
+
+mod error;
+mod identity;
+mod load;
+mod overlay;
+mod package;
+mod presets;
+mod secrets;
+mod settings;
+mod template;
+
+pub use error::TargetError;
+pub use identity::Identity;
+pub use load::{Target, read_toml};
+pub use overlay::overlay;
+pub use package::{Package, packages_behind};
+pub use presets::{PRESETS, Preset};
+pub use secrets::Secrets;
+pub use settings::{Copies, LocalUpdate, McpServer, Settings, SideRequest, Transport};
+pub use template::{Placeholders, Template};

@@ -1,0 +1,38 @@
+//! What can be wrong with a target. Each message names the cause and the fix.
+
+use std::io;
+use std::path::PathBuf;
+
+use crate::PRESETS;
+
+#[derive(Debug, thiserror::Error)]
+pub enum TargetError {
+    #[error(
+        "there is no preset `{0}`. Use one of {names}, a preset with its executable (PRESET=./path), \
+         or a target file that ends in .toml",
+        names = preset_names()
+    )]
+    UnknownPreset(String),
+    #[error("cannot read {}: {source}", path.display())]
+    Unreadable { path: PathBuf, source: io::Error },
+    #[error("{origin}: {reason}")]
+    Invalid { origin: String, reason: String },
+    #[error("`{program}` is not on PATH. Install it, or name the executable: {target}=/path/to/it")]
+    NotOnPath { target: String, program: String },
+    #[error("{target}: {} {problem}", path.display())]
+    NotExecutable { target: String, path: PathBuf, problem: &'static str },
+}
+
+impl TargetError {
+    pub(crate) fn invalid(origin: &impl ToString, reason: &(impl ToString + ?Sized)) -> Self {
+        Self::Invalid { origin: origin.to_string(), reason: reason.to_string().trim_end().into() }
+    }
+
+    pub(crate) fn unreadable(path: impl Into<PathBuf>) -> impl FnOnce(io::Error) -> Self {
+        |source| Self::Unreadable { path: path.into(), source }
+    }
+}
+
+fn preset_names() -> String {
+    PRESETS.map(|preset| preset.name).join(", ")
+}

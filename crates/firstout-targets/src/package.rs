@@ -1,0 +1,86 @@
+//! Finds the npm packages behind a launcher, which is often a few unchanging lines.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use serde::Deserialize;
+
+#[derive(Debug, Clone)]
+pub struct Package {
+    /// Its real path, which holds `package.json`.
+    pub folder: PathBuf,
+    pub name: Option<String>,
+    pub version: Option<String>,
+    /// The commit that npm recorded when it was published.
+    pub git_head: Option<String>,
+    dependencies: Vec<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Manifest {
+    name: Option<String>,
+    version: Option<String>,
+    git_head: Option<String>,
+    dependencies: BTreeMap<String, serde_json::Value>,
+    optional_dependencies: BTreeMap<String, serde_json::Value>,
+    peer_dependencies: BTreeMap<String, serde_json::Value>,
+}
+
+impl Package {
+    fn at(folder: &Path) -> Option<Self> {
+        let text = std::fs::read_to_string(folder.join("package.json")).ok()?;
+        let manifest: Manifest = serde_json::from_str(text.trim_start_matches('\u{FEFF}')).unwrap_or_default();
+        let lists = [manifest.dependencies, manifest.optional_dependencies, manifest.peer_dependencies];
+        Some(Self {
+            folder: folder.canonicalize().ok()?,
+            name: manifest.name,
+            version: manifest.version,
+            git_head: manifest.git_head,
+            dependencies: lists.into_iter().flat_map(BTreeMap::into_keys).collect(),
+        })
+    }
+
+    /// Whether a package manager put it there, as against a source checkout.
+    pub fn is_installed(&self) -> bool {
+        is_installed(&self.folder)
+    }
+}
+
+/// The package that holds the file at the real path `entry`, then every installed package that it depends on.
+/// Empty if `entry` is no part of one.
+pub fn packages_behind(entry: &Path) -> Vec<Package> {
+    if !is_installed(entry) && !is_javascript(entry) {
+        return Vec::new();
+    }
+    let enclosing = || entry.ancestors().skip(1).filter_map(Package::at);
+    // A nameless manifest often only sets the module type of a subfolder.
+    let owner = enclosing().find(|package| package.name.is_some()).or_else(|| enclosing().next());
+    let mut found = Vec::from_iter(owner);
+    let mut next = 0;
+    while let Some(Package { folder, dependencies, .. }) = found.get(next).cloned() {
+        for name in dependencies {
+            let resolved = folder.ancestors().find_map(|above| Package::at(&above.join("node_modules").join(&name)));
+            found.extend(resolved.filter(|package| found.iter().all(|known| known.folder != package.folder)));
+        }
+        next += 1;
+    }
+    found
+}
+
+fn is_installed(path: &Path) -> bool {
+    path.iter().any(|part| part == "node_modules")
+}
+
+pub(crate) fn is_javascript(file: &Path) -> bool {
+    let by_name = file.extension().is_some_and(|end| ["js", "mjs", "cjs", "ts", "mts"].iter().any(|js| end == *js));
+    by_name || first_line(file).is_some_and(|line| line.starts_with("#!") && line.contains("node"))
+}
+
+pub(crate) fn first_line(file: &Path) -> Option<String> {
+    let mut start = Vec::new();
+    File::open(file).ok()?.take(256).read_to_end(&mut start).ok()?;
+    String::from_utf8_lossy(&start).lines().next().map(String::from)
+}

@@ -1,0 +1,116 @@
+//! Loading and identity, on real files.
+
+use std::fs;
+use std::os::unix::fs::{PermissionsExt, symlink};
+use std::path::Path;
+use std::process::Command;
+
+use firstout_targets::{Identity, PRESETS, Settings, Target};
+
+fn write(folder: &Path, name: &str, text: &str) -> String {
+    let path = folder.join(name);
+    fs::create_dir_all(path.parent().unwrap()).unwrap();
+    fs::write(&path, text).unwrap();
+    fs::set_permissions(&path, fs::Permissions::from_mode(0o755)).unwrap();
+    path.to_str().unwrap().into()
+}
+
+fn identity(argument: &str) -> Identity {
+    Target::load(argument).unwrap().identity().unwrap()
+}
+
+/// Returns a target for the launcher's link.
+fn npm_install(folder: &Path, chunk: &str, native: &str) -> String {
+    write(folder, "node_modules/a/package.json", r#"{"name":"a","version":"1.0.0","optionalDependencies":{"b":"1"}}"#);
+    write(folder, "node_modules/a/cli.js", "launcher");
+    write(folder, "node_modules/a/chunks/one.js", chunk);
+    write(folder, "node_modules/b/package.json", r#"{"name":"b"}"#);
+    write(folder, "node_modules/b/native", native);
+    symlink("node_modules/a/cli.js", folder.join("a")).unwrap();
+    format!("qwen={}/a", folder.display())
+}
+
+#[test]
+fn every_preset_loads() {
+    for preset in PRESETS {
+        assert!(Settings::read(preset.name).unwrap().description.is_some());
+        Target::load(&format!("{}=sh", preset.name)).unwrap();
+    }
+}
+
+#[test]
+fn tables_merge_and_other_keys_replace() {
+    let folder = tempfile::tempdir().unwrap();
+    let program = write(folder.path(), "base/agent", "");
+    write(folder.path(), "base/base.toml", "extends = 'qwen'\ncommand = ['./agent']\nenv.WHERE = '${here}'");
+    let file = write(folder.path(), "mine.toml", "extends = 'base/base.toml'\nenv.OPENAI_MODEL = 'other'");
+    let Target { name, settings } = Target::load(&file).unwrap();
+    assert_eq!(name, "mine");
+    assert_eq!(settings.command.iter().map(ToString::to_string).collect::<Vec<_>>(), [program]);
+    assert_eq!(settings.env["OPENAI_MODEL"].to_string(), "other");
+    assert_eq!(settings.env["OPENAI_BASE_URL"].to_string(), "${provider_url}/v1");
+    assert_eq!(settings.env["WHERE"].to_string(), folder.path().join("base").to_str().unwrap());
+}
+
+#[test]
+fn a_file_saved_on_windows_is_the_same_target() {
+    let folder = tempfile::tempdir().unwrap();
+    let text = "command = ['sh']\n[files]\na = '''\none\ntwo\n'''\n";
+    let saved = format!("\u{FEFF}\r\n{}\r\n", text.replace('\n', "\r\n"));
+    let [clean, saved] = [("a.toml", text), ("b.toml", &saved)].map(|(name, text)| write(folder.path(), name, text));
+    assert_eq!(identity(&clean).sha256, identity(&saved).sha256);
+}
+
+#[test]
+fn mistakes_are_named() {
+    let folder = tempfile::tempdir().unwrap();
+    for (text, expected) in [
+        ("command = ['sh']\ncomand = 1", "line 2: unknown field `comand`"),
+        ("command = ['sh', '${hom}']", "unknown placeholder `${hom}`"),
+        ("transport = 'stdio'", "`command` is missing"),
+        ("extends = 'qwn'", "no preset `qwn`"),
+        ("extends = 'bad.toml'", "circle"),
+        ("command = ['./absent']", "absent does not exist"),
+        ("command = ['no-such-agent']", "not on PATH"),
+        ("command = ['sh']\nfiles.'../x' = ''", "inside the sample"),
+        ("command = ['sh']\ncopy.home.x = 'absent'", "cannot read"),
+        ("command = ['sh']\n[side_requests.all]", "would match every request"),
+    ] {
+        let error = Target::load(&write(folder.path(), "bad.toml", text)).unwrap_err().to_string();
+        assert!(error.contains(expected), "{error}");
+    }
+}
+
+#[test]
+fn identity_covers_the_packages_behind_the_launcher() {
+    let folder = tempfile::tempdir().unwrap();
+    let install = |name, chunk, native| identity(&npm_install(&folder.path().join(name), chunk, native));
+    let original = install("one", "code", "binary");
+    assert_eq!(original.package.unwrap().version.as_deref(), Some("1.0.0"));
+    assert_eq!(original.sha256, identity(&format!("qwen={}", original.real_entry.display())).sha256);
+    assert_eq!(original.sha256, install("copy", "code", "binary").sha256);
+    assert_ne!(original.sha256, install("chunk", "edoc", "binary").sha256);
+    assert_ne!(original.sha256, install("native", "code", "yranib").sha256);
+    assert_ne!(original.sha256, identity(&format!("qwen-serve={}", original.entry.display())).sha256);
+}
+
+#[test]
+fn a_revision_is_recorded_only_when_it_is_the_targets_own() {
+    let folder = tempfile::tempdir().unwrap();
+    let git = |line: &str| {
+        let mut command = Command::new("git");
+        command.args(["-c", "user.name=test", "-c", "user.email=test@example.com", "-c", "commit.gpgsign=false"]);
+        let output = command.args(line.split(' ')).current_dir(folder.path()).output().unwrap();
+        assert!(output.status.success());
+        String::from_utf8(output.stdout).unwrap().trim().to_owned()
+    };
+    let tracked = format!("qwen={}", write(folder.path(), "agent.sh", "#!/bin/sh"));
+    for line in ["init", "add .", "commit -m first"] {
+        git(line);
+    }
+    assert_eq!(identity(&tracked).source_revision, Some(git("rev-parse HEAD")));
+    assert_eq!(identity(&npm_install(folder.path(), "", "")).source_revision, None);
+    assert_eq!(identity(&format!("qwen={}", write(folder.path(), "stray", ""))).source_revision, None);
+    write(folder.path(), "agent.sh", "#!/bin/bash");
+    assert!(identity(&tracked).source_revision.unwrap().ends_with("-dirty"));
+}
