@@ -1,0 +1,176 @@
+//! The agent's permission requests. The first vote decides, and anything but a vote answers "cancelled".
+
+use std::collections::{BTreeMap, VecDeque};
+
+use axum::http::StatusCode;
+use firstout_acp::encode;
+use serde::{Deserialize, Serialize};
+use serde_json::value::{RawValue, to_raw_value};
+use serde_json::{Map, Value, json};
+use uuid::Uuid;
+
+use super::link::fields;
+use super::session::Session;
+use super::{Bridge, Caller, State, Timer};
+use crate::error::{ApiError, Result};
+use crate::events::{Event, Origin};
+
+const OPEN_BALLOTS: usize = 256;
+const REMEMBERED_BALLOTS: usize = 16;
+const INVALID_PARAMS: i64 = -32602;
+
+/// The body of a vote, which is also the agent's answer.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Vote {
+    outcome: Outcome,
+    #[serde(flatten)]
+    rest: Map<String, Value>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Outcome {
+    outcome: Decision,
+    #[serde(flatten)]
+    rest: Map<String, Value>,
+}
+
+#[derive(Serialize, Deserialize, PartialEq)]
+#[serde(rename_all = "lowercase")]
+enum Decision {
+    Selected,
+    Cancelled,
+}
+
+impl Vote {
+    fn cancelled() -> Self {
+        Self { outcome: Outcome { outcome: Decision::Cancelled, rest: Map::new() }, rest: Map::new() }
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Ballots {
+    open: Vec<Ballot>,
+    /// Ids and outcomes, for telling a late voter what was decided.
+    settled: VecDeque<(String, Value)>,
+}
+
+struct Ballot {
+    id: String,
+    /// The agent's own id for the request, with its type.
+    call: Box<RawValue>,
+    options: Vec<Value>,
+    origin: Origin,
+    _deadline: Option<Timer>,
+}
+
+impl Ballots {
+    pub(super) fn open_count(&self) -> usize {
+        self.open.len()
+    }
+
+    fn position(&self, id: &str) -> Option<usize> {
+        self.open.iter().position(|ballot| ballot.id == id)
+    }
+
+    fn knows(&self, id: &str) -> bool {
+        self.position(id).is_some() || self.settled.iter().any(|(settled, _)| settled == id)
+    }
+}
+
+impl Session {
+    /// Returns the lines that the agent is owed.
+    pub(super) fn cancel_ballots(&mut self) -> Vec<Vec<u8>> {
+        (0..self.ballots.open.len()).map(|_| self.settle(0, &Vote::cancelled(), None)).collect()
+    }
+
+    fn settle(&mut self, index: usize, vote: &Vote, voter: Option<&str>) -> Vec<u8> {
+        let ballot = self.ballots.open.remove(index);
+        let mut data = json!({"requestId": ballot.id, "outcome": vote.outcome});
+        if let Some(voter) = voter {
+            data["voterClientId"] = voter.into();
+        }
+        self.announce("permission_resolved", &ballot.origin, data);
+        if self.ballots.settled.len() == REMEMBERED_BALLOTS {
+            self.ballots.settled.pop_front();
+        }
+        let decided = match vote.outcome.outcome {
+            Decision::Selected => json!({"outcome": "selected", "optionId": vote.outcome.rest["optionId"]}),
+            Decision::Cancelled => json!({"outcome": "cancelled"}),
+        };
+        self.ballots.settled.push_back((ballot.id, decided));
+        encode::result(&ballot.call, vote)
+    }
+}
+
+impl State {
+    pub(super) fn request_permission(&mut self, call: &RawValue, params: Option<&RawValue>) {
+        let params = params.and_then(|params| serde_json::from_str::<BTreeMap<String, &RawValue>>(params.get()).ok());
+        let mut params = params.unwrap_or_default();
+        let field = |name: &str| params.get(name).copied().map(fields).unwrap_or_default();
+        let (Value::String(session_id), Value::Array(options)) = (field("sessionId"), field("options")) else {
+            return self.send(encode::error(call, INVALID_PARAMS, "a permission request needs sessionId and options"));
+        };
+        let id = Uuid::new_v4().to_string();
+        let deadline = self.bridge().config.limits.permission_timeout.map(|timeout| {
+            let id = id.clone();
+            self.after(timeout, move |state| state.cancel_ballot(|ballot| ballot.id == id))
+        });
+        let session = self.sessions.get_mut(&session_id);
+        let Some(session) = session.filter(|session| session.ballots.open_count() < OPEN_BALLOTS) else {
+            return self.send(encode::result(call, Vote::cancelled()));
+        };
+        let (origin, raw_id) = (session.origin(), to_raw_value(&id).expect("a string"));
+        params.insert("requestId".into(), &raw_id);
+        session.journal.publish(Event::new("permission_request", &origin, params));
+        let options = options.iter().map(|option| option["optionId"].clone()).filter(Value::is_string).collect();
+        session.ballots.open.push(Ballot { id, call: call.to_owned(), options, origin, _deadline: deadline });
+    }
+
+    pub(super) fn withdraw_permission(&mut self, call: &Value) {
+        self.cancel_ballot(|ballot| fields(&ballot.call) == *call);
+    }
+
+    fn cancel_ballot(&mut self, is_it: impl Fn(&Ballot) -> bool) {
+        let answers = self.sessions.values_mut().find_map(|session| {
+            let index = session.ballots.open.iter().position(&is_it)?;
+            Some(session.settle(index, &Vote::cancelled(), None))
+        });
+        self.send_all(answers);
+    }
+}
+
+impl Bridge {
+    /// A vote that names a session counts only for that session's requests.
+    pub(crate) fn vote(&self, session: Option<String>, client: Option<String>, id: &str, vote: &Vote) -> Result<()> {
+        let missing = || {
+            let message = format!("No pending permission request with id \"{id}\"");
+            ApiError::new(StatusCode::NOT_FOUND, "permission_not_found", message).with("requestId", id)
+        };
+        let invalid = |message| ApiError::bad_request("invalid_option_id", message).with("requestId", id);
+        let chosen = vote.outcome.rest.get("optionId").filter(|option| option.is_string());
+        if vote.outcome.outcome == Decision::Selected && chosen.is_none() {
+            return Err(invalid("A `selected` outcome needs an `optionId`"));
+        }
+        let mut state = self.state();
+        let owner = || state.sessions.values().find(|session| session.ballots.knows(id)).map(|found| found.id.clone());
+        let caller = Caller { session: session.or_else(owner).ok_or_else(missing)?, client };
+        let session = state.session(&caller)?;
+
+        let Some(index) = session.ballots.position(id) else {
+            let settled = &mut session.ballots.settled;
+            if let Some((id, outcome)) = settled.iter().position(|(old, _)| old == id).and_then(|at| settled.remove(at))
+            {
+                let data = json!({"requestId": id, "outcome": outcome});
+                session.announce("permission_already_resolved", &Origin::default(), data);
+            }
+            return Err(missing());
+        };
+        let options = &session.ballots.open[index].options;
+        if vote.outcome.outcome == Decision::Selected && !chosen.is_some_and(|chosen| options.contains(chosen)) {
+            return Err(invalid("The request did not offer this `optionId`").with("allowed", options.clone()));
+        }
+        let answer = session.settle(index, vote, caller.client.as_deref());
+        state.send(answer);
+        Ok(())
+    }
+}

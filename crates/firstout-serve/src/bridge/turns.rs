@@ -1,0 +1,237 @@
+//! Prompts: admitted, queued for each session, run one at a time, and each given one terminal event.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use firstout_acp::encode;
+use serde::Serialize;
+use serde_json::value::{RawValue, to_raw_value};
+use serde_json::{Value, json};
+use uuid::Uuid;
+
+use super::link::{Link, fields};
+use super::session::Session;
+use super::{Bridge, Caller, State};
+use crate::error::{ApiError, Result};
+use crate::events::{Event, Origin, epoch_ms};
+
+/// Prompts of all sessions that the agent has not read yet.
+const QUEUED_BYTES: usize = 128 << 20;
+const BLOCKS: usize = 4096;
+const PREVIEW_CHARACTERS: usize = 1000;
+
+pub(crate) struct Prompt {
+    id: String,
+    origin: Origin,
+    /// The body's fields, known or not, which become the parameters of `session/prompt`.
+    params: BTreeMap<String, Box<RawValue>>,
+    accepted: Instant,
+    waited: bool,
+}
+
+pub(super) struct Turn {
+    id: String,
+    pub(super) origin: Origin,
+    /// The id of the last event before this turn's.
+    pub(super) after: u64,
+    call: Option<u64>,
+    waited: bool,
+    cancelled: bool,
+}
+
+/// Figures over the queues of all sessions.
+#[derive(Default)]
+pub(super) struct Queues {
+    bytes: usize,
+    started: u64,
+    total_wait: Duration,
+    longest_wait: Duration,
+    last_wait: Duration,
+}
+
+impl Queues {
+    pub(super) fn wait_report(&self) -> Value {
+        let ms = |duration: Duration| duration.as_secs_f64() * 1000.0;
+        let mean = ms(self.total_wait) / self.started.max(1) as f64;
+        json!({"count": self.started, "meanMs": mean, "maxMs": ms(self.longest_wait), "lastMs": ms(self.last_wait)})
+    }
+}
+
+impl Prompt {
+    pub(crate) fn new(mut params: BTreeMap<String, Box<RawValue>>, caller: &Caller) -> Result<Self> {
+        params.insert("sessionId".into(), to_raw_value(&caller.session).expect("a string"));
+        let id = Uuid::new_v4().to_string();
+        let origin = Origin::new(Some(&id), caller.client.as_deref());
+        let prompt = Self { id, origin, params, accepted: Instant::now(), waited: false };
+        let blocks = prompt.blocks();
+        if !(1..=BLOCKS).contains(&blocks.len()) || !blocks.iter().all(|block| block.get().starts_with('{')) {
+            let message = format!("`prompt` must be an array of 1 to {BLOCKS} content blocks, each an object");
+            return Err(ApiError::bad_request("invalid_prompt", message));
+        }
+        Ok(prompt)
+    }
+
+    fn blocks(&self) -> Vec<&RawValue> {
+        self.params.get("prompt").and_then(|blocks| serde_json::from_str(blocks.get()).ok()).unwrap_or_default()
+    }
+
+    fn bytes(&self) -> usize {
+        size_of::<Self>() + self.params.iter().map(|(name, value)| name.len() + value.get().len()).sum::<usize>()
+    }
+
+    fn preview(&self) -> String {
+        #[derive(serde::Deserialize)]
+        struct Block {
+            text: String,
+        }
+        let first = self.blocks().into_iter().find_map(|block| serde_json::from_str::<Block>(block.get()).ok());
+        first.map(|block| block.text.chars().take(PREVIEW_CHARACTERS).collect()).unwrap_or_default()
+    }
+}
+
+impl Bridge {
+    pub(crate) fn prompt(&self, caller: &Caller, mut prompt: Prompt) -> Result<Value> {
+        let mut state = self.state();
+        let backlog = state.queues.bytes + state.link.as_ref().map_or(0, Link::unsent_bytes);
+        let session = state.session(caller)?;
+        let (pending, bytes) = (session.prompt_count(), prompt.bytes());
+        let full = |message| ApiError::unavailable("prompt_queue_full", message).with("pendingCount", pending);
+        if let Some(limit) = self.config.limits.pending_prompts.filter(|&limit| pending >= limit) {
+            return Err(full(format!("The session already has {limit} prompts pending")).with("limit", limit));
+        }
+        if backlog + bytes > QUEUED_BYTES {
+            return Err(full(format!("The queued prompts of all sessions would exceed {QUEUED_BYTES} bytes")));
+        }
+
+        let journal = &session.journal;
+        let accepted = json!({"promptId": prompt.id, "lastEventId": journal.last_id(), "eventEpoch": journal.epoch()});
+        journal.reserve();
+        if pending > 0 {
+            prompt.waited = true;
+            let data = json!({"promptId": prompt.id, "text": prompt.preview(), "queuedAt": epoch_ms()});
+            session.announce("pending_prompt_added", &prompt.origin, data);
+        }
+        session.queue.push_back(prompt);
+        state.queues.bytes += bytes;
+        state.start_next_turn(&caller.session);
+        Ok(accepted)
+    }
+
+    /// Stops the running turn only. It ends when the agent says so, and the next one then starts.
+    pub(crate) fn cancel(&self, caller: &Caller) -> Result<()> {
+        let mut state = self.state();
+        let session = state.session(caller)?;
+        let Some(turn) = &mut session.turn else { return Ok(()) };
+        if !std::mem::replace(&mut turn.cancelled, true) {
+            let origin = Origin::new(Some(&turn.id), caller.client.as_deref());
+            session.announce("prompt_cancelled", &origin, json!({}));
+        }
+        let answers = session.cancel_ballots();
+        state.send(cancellation(&caller.session));
+        state.send_all(answers);
+        Ok(())
+    }
+}
+
+impl State {
+    fn start_next_turn(&mut self, id: &str) {
+        let Some(session) = self.sessions.get_mut(id).filter(|session| session.turn.is_none()) else { return };
+        let Some(prompt) = session.queue.pop_front() else { return };
+        let (queues, wait) = (&mut self.queues, prompt.accepted.elapsed());
+        queues.bytes -= prompt.bytes();
+        queues.started += 1;
+        queues.total_wait += wait;
+        (queues.longest_wait, queues.last_wait) = (queues.longest_wait.max(wait), wait);
+
+        let after = session.journal.last_id();
+        if prompt.waited {
+            let data = json!({"promptId": prompt.id, "text": prompt.preview()});
+            session.announce("pending_prompt_started", &prompt.origin, data);
+        }
+        for block in prompt.blocks() {
+            session.journal.publish(echo(id, block, &prompt.origin));
+        }
+        let call = self.link.as_ref().map(|link| link.last_call + 1);
+        let Prompt { id: prompt_id, origin, params, waited, .. } = prompt;
+        session.turn = Some(Turn { id: prompt_id, origin, after, call, waited, cancelled: false });
+        let id = id.to_owned();
+        self.call("session/prompt", params, None, move |state, outcome| state.finish_turn(&id, outcome));
+    }
+
+    fn finish_turn(&mut self, id: &str, outcome: Result<&RawValue>) {
+        let Some(session) = self.sessions.get_mut(id) else { return };
+        let answers = session.cancel_ballots();
+        let Some(turn) = session.turn.take() else { return };
+        session.last_used = Instant::now();
+        match outcome.map(fields) {
+            Ok(mut result) if result["stopReason"].is_string() => {
+                result["promptId"] = turn.id.as_str().into();
+                session.announce("turn_complete", &turn.origin, result);
+            }
+            Ok(_) => {
+                let error = ApiError::bad_answer("The agent ended the turn without a stopReason");
+                session.fail_prompt(&turn.id, &turn.origin, &error);
+            }
+            Err(error) => session.fail_prompt(&turn.id, &turn.origin, &error),
+        }
+        if turn.waited {
+            session.announce(
+                "pending_prompt_completed",
+                &turn.origin,
+                json!({"promptId": turn.id, "state": "completed"}),
+            );
+        }
+        self.send_all(answers);
+        self.start_next_turn(id);
+    }
+
+    /// Fails the running and the queued prompts of a session that is ending.
+    pub(super) fn abandon_prompts(&mut self, session: &mut Session, error: &ApiError) {
+        let answers = session.cancel_ballots();
+        if let Some(turn) = session.turn.take() {
+            turn.call.and_then(|call| self.take_call(call));
+            self.send(cancellation(&session.id));
+            session.fail_prompt(&turn.id, &turn.origin, error);
+        }
+        self.send_all(answers);
+        for prompt in std::mem::take(&mut session.queue) {
+            self.queues.bytes -= prompt.bytes();
+            session.fail_prompt(&prompt.id, &prompt.origin, error);
+        }
+    }
+}
+
+impl Session {
+    fn fail_prompt(&self, id: &str, origin: &Origin, error: &ApiError) {
+        let code = error.field("code");
+        let code = code.as_str().map_or_else(|| code.to_string(), String::from);
+        let mut data = json!({"promptId": id, "message": error.message(), "code": code});
+        if !error.field("data").is_null() {
+            data["data"] = error.field("data").clone();
+        }
+        self.announce("turn_error", origin, data);
+    }
+}
+
+fn cancellation(session: &str) -> Vec<u8> {
+    encode::notification("session/cancel", json!({"sessionId": session}))
+}
+
+/// Shows the session's other clients what was asked.
+fn echo(session: &str, block: &RawValue, origin: &Origin) -> Event {
+    #[derive(Serialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Params<'a> {
+        session_id: &'a str,
+        update: Update<'a>,
+    }
+    #[derive(Serialize)]
+    #[serde(tag = "sessionUpdate", rename = "user_message_chunk")]
+    struct Update<'a> {
+        content: &'a RawValue,
+        #[serde(rename = "_meta")]
+        meta: Value,
+    }
+    let update = Update { content: block, meta: json!({"source": "bridge-echo"}) };
+    Event::new("session_update", origin, Params { session_id: session, update })
+}
