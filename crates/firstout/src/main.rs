@@ -9,5 +9,6 @@ use std::process::ExitCode;
 use clap::Parser;
 
 fn main() -> ExitCode {
+    commands::agent::start_profile();
     firstout_process::run_if_helper().unwrap_or_else(|| commands::Cli::parse().run())
 }

@@ -1,6 +1,6 @@
 //! The command line: one module a subcommand.
 
-mod agent;
+pub(crate) mod agent;
 mod serve;
 mod warm;
 
@@ -28,7 +28,7 @@ impl Cli {
         match self.command {
             Command::Serve(args) => serve::run(args),
             Command::Warm(args) => warm::run(args),
-            Command::Agent(args) => agent::run(args),
+            Command::Agent(args) => agent::run(&args),
         }
     }
 }

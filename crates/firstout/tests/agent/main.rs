@@ -1,0 +1,7 @@
+//! `firstout agent`, as its clients see it.
+
+mod client;
+mod conversation;
+mod failures;
+mod peers;
+mod tools;
