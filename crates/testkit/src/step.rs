@@ -11,7 +11,8 @@ use crate::Script;
 ///
 /// Texts, paths and the strings inside JSON values may hold `{{pid}}`, `{{session}}`, `{{prompt}}`, `{{id}}` (the
 /// request's id as JSON; in a daemon, the prompt's id), `{{answer}}` (of the latest `Provider` or `Ask`), `{{n}}`
-/// (the round of `Repeat`), `{{cwd}}`, `{{env:NAME}}`, `{{file:PATH}}` (its text now; `~` is `HOME`) and `{{var:NAME}}`.
+/// (the round of `Repeat`), `{{now}}` (microseconds on the machine's monotonic clock), `{{cwd}}`,
+/// `{{env:NAME}}`, `{{file:PATH}}` (its text now; `~` is `HOME`) and `{{var:NAME}}`.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum Step {
     Sleep(u64),

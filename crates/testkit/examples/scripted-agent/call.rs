@@ -2,7 +2,9 @@
 
 use std::net::TcpStream;
 use std::sync::Arc;
+use std::time::Duration;
 
+use rustix::time::{ClockId, clock_gettime};
 use serde_json::{Value, json};
 use testkit::{Bytes, Moment};
 
@@ -118,6 +120,7 @@ impl Call {
             ("session", _) => self.session.clone(),
             ("prompt", _) => self.prompt(),
             ("answer", _) => self.answer.clone(),
+            ("now", _) => Duration::try_from(clock_gettime(ClockId::Monotonic)).ok()?.as_micros().to_string(),
             ("n", _) => self.round.to_string(),
             ("id", _) => match &self.peer {
                 Peer::Stdio(id) => id.as_ref()?.to_string(),
