@@ -14,10 +14,17 @@ mod tail;
 
 pub use helper::run_if_helper;
 pub use keeper::{Cleanup, Exit, Keeper, Launch, Pipes};
+pub use linux::changes::{Change, ChangeKind, FolderChanges, FolderId};
+pub use linux::clock::{local_date, since_boot};
+pub use linux::descriptors::{receive as receive_descriptors, send as send_descriptors};
 pub use linux::host::{CpuTicks, Host, cpu_ticks, load_average};
+pub use linux::inherited::inherited_settings;
 pub use linux::network::Network;
-pub use linux::signals::{SignalQueue, signal_name};
+pub use linux::orphan::become_orphan;
+pub use linux::private::{Peer, PrivateFolder};
+pub use linux::signals::{SignalQueue, exit_like, signal_name, unblock_all as unblock_signals};
 pub use linux::table::{Memory, Process, descendants};
 pub use linux::tree::Tree;
+pub use linux::{HANG_UP, this_binary, wait_readable};
 pub use scratch::Scratch;
 pub use tail::Tail;

@@ -12,6 +12,7 @@ mod presets;
 mod secrets;
 mod settings;
 mod template;
+mod warm;
 
 pub use error::TargetError;
 pub use identity::Identity;
@@ -22,3 +23,4 @@ pub use presets::{PRESETS, Preset};
 pub use secrets::Secrets;
 pub use settings::{Copies, LocalUpdate, McpServer, Settings, SideRequest, Transport};
 pub use template::{Placeholders, Template};
+pub use warm::WarmRules;

@@ -32,6 +32,8 @@ pub struct Settings {
     pub mcp_servers: BTreeMap<String, McpServer>,
     pub side_requests: BTreeMap<String, SideRequest>,
     pub local_updates: BTreeMap<String, LocalUpdate>,
+    #[serde(skip_serializing)]
+    pub warm: Option<crate::WarmRules>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -1,1 +1,39 @@
 //! The stdio shim and its spares.
+//!
+//! Three kinds of process take part. All are this binary, and none is a service.
+//!
+//! - The **shim** is what the client starts. It gets an agent, relays its streams and signals, and ends as it does.
+//! - A **keeper** holds one agent's process tree: a spare until a shim claims it, or a cold start. It is no
+//!   descendant of the shim, and ends the tree when the shim's socket closes.
+//! - The **planter** lives as long as its shim and a moment longer, however the shim dies, to start the next spare.
+//!
+//! They meet in the state folder, which has one socket for each waiting spare, and the ledger.
+
+mod control;
+mod fingerprint;
+mod folder;
+mod helper;
+mod keeper;
+mod launchers;
+mod ledger;
+mod plan;
+mod planter;
+mod program;
+mod reason;
+mod relay;
+mod request;
+mod shim;
+mod spare;
+mod watch;
+mod wire;
+
+pub use control::{Status, status, stop};
+pub use folder::STATE_VARIABLE;
+pub use helper::{HELPER_SUBCOMMAND, run_helper};
+pub use ledger::LaunchRecord;
+pub use plan::watched_paths;
+pub use reason::Reason;
+pub use request::{Limits, Request};
+pub use shim::run_shim;
+pub use watch::Watched;
+pub use wire::SpareReport;

@@ -1,9 +1,14 @@
 //! Every Linux-only call. A port to another system adds a sibling of this module.
 #![allow(unsafe_code)]
 
+pub(crate) mod changes;
+pub(crate) mod clock;
 pub(crate) mod descriptors;
 pub(crate) mod host;
+pub(crate) mod inherited;
 pub(crate) mod network;
+pub(crate) mod orphan;
+pub(crate) mod private;
 pub(crate) mod signals;
 pub(crate) mod table;
 pub(crate) mod tree;
@@ -16,8 +21,11 @@ use std::time::Instant;
 
 use rustix::event::{PollFd, PollFlags, Timespec};
 
+/// What to poll for to learn that a writer has closed a pipe or a socket, while bytes still wait in it.
+pub const HANG_UP: PollFlags = PollFlags::RDHUP;
+
 /// The running binary, even if a rebuild has since replaced its file.
-pub(crate) fn this_binary() -> Command {
+pub fn this_binary() -> Command {
     let mut command = Command::new("/proc/self/exe");
     command.arg0("firstout");
     command
@@ -30,7 +38,7 @@ pub(crate) fn detach() -> io::Result<()> {
 }
 
 /// Sleeps until one of `descriptors` is readable or closed. False if `deadline` came first.
-pub(crate) fn wait_readable(descriptors: &[BorrowedFd<'_>], deadline: Option<Instant>) -> bool {
+pub fn wait_readable(descriptors: &[BorrowedFd<'_>], deadline: Option<Instant>) -> bool {
     let mut waits: Vec<_> = descriptors.iter().map(|fd| PollFd::new(fd, PollFlags::IN)).collect();
     let timeout = deadline.and_then(|at| Timespec::try_from(at.saturating_duration_since(Instant::now())).ok());
     rustix::event::poll(&mut waits, timeout.as_ref()).is_ok_and(|ready| ready > 0)

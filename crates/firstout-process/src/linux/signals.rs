@@ -5,6 +5,7 @@ use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, FromRawFd, OwnedFd};
 
 use super::check;
+use crate::Exit;
 
 /// Holds back some signals for good, and queues them instead.
 #[derive(Debug)]
@@ -14,6 +15,19 @@ impl SignalQueue {
     /// The signals that ask a process to end.
     pub const STOP: [i32; 4] = [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM];
 
+    /// The signals that a process standing in for another passes on to it.
+    pub const FORWARDED: [i32; 8] = [
+        libc::SIGHUP,
+        libc::SIGINT,
+        libc::SIGQUIT,
+        libc::SIGTERM,
+        libc::SIGUSR1,
+        libc::SIGUSR2,
+        libc::SIGALRM,
+        libc::SIGWINCH,
+    ];
+
+    /// Threads started after this call hold the signals back too.
     pub fn open(signals: &[i32]) -> io::Result<Self> {
         let set = signal_set(signals);
         // SAFETY: `set` is initialised, and `signalfd` returns a new descriptor that nothing else owns.
@@ -53,7 +67,7 @@ fn signal_set(signals: &[i32]) -> libc::sigset_t {
 }
 
 /// Undoes every [`SignalQueue`] in a forked child, which would otherwise pass the mask on through `exec`.
-pub(super) fn unblock_all() -> io::Result<()> {
+pub fn unblock_all() -> io::Result<()> {
     let set = signal_set(&[]);
     // SAFETY: `set` is initialised, and `sigprocmask` is safe to call after a fork.
     check(unsafe { libc::sigprocmask(libc::SIG_SETMASK, &raw const set, std::ptr::null_mut()) }).map(drop)
@@ -63,6 +77,25 @@ pub(super) fn unblock_all() -> io::Result<()> {
 pub(super) fn keep_zombies() {
     // SAFETY: the default action runs no code of ours.
     unsafe { libc::signal(libc::SIGCHLD, libc::SIG_DFL) };
+}
+
+/// Ends this process in the way that another one ended.
+pub fn exit_like(exit: Exit) -> ! {
+    match exit {
+        Exit::Code(code) => std::process::exit(code),
+        Exit::Signal(signal) => {
+            // The crash was the other process's: a core dump of this one would mislead.
+            let _ = rustix::process::set_dumpable_behavior(rustix::process::DumpableBehavior::NotDumpable);
+            let set = signal_set(&[signal]);
+            // SAFETY: `set` is initialised, and the default action runs no code of ours.
+            unsafe {
+                libc::signal(signal, libc::SIG_DFL);
+                libc::sigprocmask(libc::SIG_UNBLOCK, &raw const set, std::ptr::null_mut());
+                libc::raise(signal);
+            }
+            std::process::exit(128 + signal)
+        }
+    }
 }
 
 /// `SIGKILL` for 9, and so on; the number itself for the rare ones.

@@ -52,6 +52,14 @@ impl Tree {
         self.leader
     }
 
+    /// Sends `signal` to the leader alone, as its parent would.
+    pub fn signal_leader(&self, signal: i32) {
+        let leader = Pid::from_raw(self.leader.cast_signed()).filter(|_| !self.leader_reaped);
+        if let (Some(leader), Some(signal)) = (leader, Signal::from_named_raw(signal)) {
+            let _ = rustix::process::kill_process(leader, signal);
+        }
+    }
+
     /// Reaps the orphans that have ended, and returns the leader's exit once there is one.
     /// The leader stays unreaped, which keeps its group's id ours.
     pub fn poll(&mut self) -> Option<Exit> {

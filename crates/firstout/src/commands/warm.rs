@@ -1,11 +1,116 @@
 //! `firstout warm`.
 
+mod status;
+
+use std::ffi::OsString;
+use std::io::{self, Write};
+use std::num::NonZero;
 use std::process::ExitCode;
+use std::time::Duration;
+
+use firstout_warm::{Limits, Request};
+
+const EXAMPLES: &str = "\
+Examples:
+  firstout warm -- gemini --acp
+  firstout warm --watch ~/.config/my-agent --watch .../AGENTS.md -- my-agent
+  firstout warm status";
+
+/// Start an agent from a spare that was started earlier
+///
+/// Put it before the agent's command in your editor. The first launch in a project starts cold and leaves a
+/// spare for the next. A spare is used once, and only if nothing that the agent may have read has changed.
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES, args_conflicts_with_subcommands = true, subcommand_negates_reqs = true)]
+pub(crate) struct Args {
+    #[command(subcommand)]
+    action: Option<Action>,
+    #[command(flatten)]
+    agent: AgentArgs,
+    /// How long an unused spare lives, such as 90s or 2h
+    #[arg(long, value_name = "DURATION", default_value = "30m", value_parser = parse_ttl)]
+    ttl: Duration,
+    /// How many spares may wait, over all projects and agents
+    #[arg(long, value_name = "N", default_value = "4")]
+    max_spares: NonZero<usize>,
+    /// How much memory they may hold together
+    #[arg(long, value_name = "MIB", default_value = "2048")]
+    max_memory: NonZero<u32>,
+}
 
 #[derive(clap::Args)]
-pub(crate) struct Args {}
+struct AgentArgs {
+    /// A file or folder that the agent reads at its start, present or not
+    ///
+    /// Needed for an agent without a preset. It may start with ~/ or $VARIABLE/, or with .../ to mean the
+    /// current directory and each one above it.
+    #[arg(long, value_name = "PATH")]
+    watch: Vec<std::path::PathBuf>,
+    /// The agent's command
+    #[arg(last = true, required = true, value_name = "AGENT")]
+    command: Vec<OsString>,
+}
 
-pub(crate) fn run(_: Args) -> ExitCode {
-    eprintln!("firstout warm is not built yet");
-    ExitCode::from(2)
+#[derive(clap::Subcommand)]
+enum Action {
+    /// Show the spares, their memory, the hits, and each miss's reason
+    #[command(after_help = "Example:\n  firstout warm status --json")]
+    Status {
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// End every spare. Agents in use run on, and leave none
+    #[command(after_help = "Example:\n  firstout warm stop")]
+    Stop,
+    /// List the paths that a spare of this command would depend on
+    #[command(after_help = "Example:\n  firstout warm files -- gemini --acp")]
+    Files(AgentArgs),
+    #[command(name = firstout_warm::HELPER_SUBCOMMAND, hide = true)]
+    Helper,
+}
+
+fn parse_ttl(text: &str) -> Result<Duration, String> {
+    let ttl = humantime::parse_duration(text).map_err(|error| error.to_string())?;
+    if ttl.is_zero() { Err("a spare needs some time to live".into()) } else { Ok(ttl) }
+}
+
+pub(crate) fn run(args: Args) -> ExitCode {
+    let memory_bytes = u64::from(args.max_memory.get()) << 20;
+    let limits = Limits { ttl: args.ttl, spares: args.max_spares.get(), memory_bytes };
+    let request = |agent: AgentArgs| Request {
+        command: agent.command,
+        watch: agent.watch.into_iter().map(Into::into).collect(),
+        limits,
+    };
+    let text = match args.action {
+        None => return launch(&request(args.agent)),
+        Some(Action::Helper) => firstout_warm::run_helper().map(|()| String::new()),
+        Some(Action::Status { json: true }) => firstout_warm::status().map(|found| status::json(&found)),
+        Some(Action::Status { json: false }) => firstout_warm::status().map(|found| status::text(&found)),
+        Some(Action::Stop) => firstout_warm::stop().map(|count| format!("Stopped {}.\n", status::spares(count))),
+        Some(Action::Files(agent)) => files(&request(agent)),
+    };
+    match text.and_then(|text| io::stdout().write_all(text.as_bytes())) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+            eprintln!("firstout warm: {}", status::printable(&error));
+            ExitCode::from(2)
+        }
+        _ => ExitCode::SUCCESS,
+    }
+}
+
+/// Returns only if the agent cannot be run, with a shell's exit codes for that.
+fn launch(request: &Request) -> ExitCode {
+    let error = firstout_warm::run_shim(request);
+    eprintln!("firstout warm: cannot run {}: {error}", status::printable(&request.command[0].display()));
+    ExitCode::from(if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 })
+}
+
+fn files(request: &Request) -> io::Result<String> {
+    let line = |watched: &firstout_warm::Watched| {
+        status::printable(&watched.path.display()) + if watched.deep && !watched.path.is_file() { "/\n" } else { "\n" }
+    };
+    let paths = firstout_warm::watched_paths(request).map_err(io::Error::other)?;
+    Ok(paths.iter().map(line).collect::<std::collections::BTreeSet<_>>().into_iter().collect())
 }

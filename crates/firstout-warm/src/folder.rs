@@ -1,0 +1,135 @@
+//! The state folder: one socket for each waiting spare, the ledger, and a lock for trees that are ending.
+
+use std::fs::{self, File, Permissions, TryLockError};
+use std::io;
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use firstout_process::{Peer, PrivateFolder};
+
+use crate::fingerprint::digest;
+use crate::{Request, wire};
+
+/// Names the state folder, in place of the default.
+pub const STATE_VARIABLE: &str = "FIRSTOUT_WARM_DIR";
+
+const SOCKET_SUFFIX: &str = ".sock";
+const ENDING_LOCK: &str = "ending.lock";
+
+/// A command in a directory, for which at most one spare waits.
+#[derive(Debug, Clone)]
+pub(crate) struct Slot {
+    pub(crate) command: String,
+    pub(crate) directory: String,
+}
+
+impl Slot {
+    pub(crate) fn of(request: &Request) -> io::Result<Self> {
+        let short = |digest: String| digest[..16].to_owned();
+        Ok(Self { command: short(digest(&request.command)), directory: short(digest([std::env::current_dir()?])) })
+    }
+
+    /// How the names of its sockets start.
+    pub(crate) fn key(&self) -> String {
+        format!("{}-{}", self.command, self.directory)
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct StateFolder(PrivateFolder);
+
+impl StateFolder {
+    pub(crate) fn path() -> PathBuf {
+        let absolute = |name| std::env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
+        absolute(STATE_VARIABLE)
+            .or_else(|| Some(absolute("XDG_RUNTIME_DIR").filter(|path| path.is_dir())?.join("firstout")))
+            .unwrap_or_else(|| {
+                std::env::temp_dir().join(format!("firstout-warm-{}", rustix::process::geteuid().as_raw()))
+            })
+    }
+
+    pub(crate) fn open() -> io::Result<Self> {
+        let path = Self::path();
+        let named = |error: io::Error| io::Error::new(error.kind(), format!("cannot use {}: {error}", path.display()));
+        PrivateFolder::open(&path).map(Self).map_err(named)
+    }
+
+    /// For a process that must not bring back a folder that was removed.
+    pub(crate) fn open_existing() -> Option<Self> {
+        Self::path().exists().then(Self::open)?.ok()
+    }
+
+    /// Oldest first.
+    pub(crate) fn sockets(&self) -> io::Result<Vec<String>> {
+        let names = fs::read_dir(self.0.join(""))?.filter_map(|entry| entry.ok()?.file_name().into_string().ok());
+        let mut sockets: Vec<_> = names.filter(|name| name.ends_with(SOCKET_SUFFIX)).collect();
+        sockets.sort_by(|one, other| one.rsplit('-').next().cmp(&other.rsplit('-').next()));
+        Ok(sockets)
+    }
+
+    pub(crate) fn sockets_of(&self, slot: &Slot) -> io::Result<Vec<String>> {
+        let key = slot.key();
+        Ok(self.sockets()?.into_iter().filter(|name| name.starts_with(&key)).collect())
+    }
+
+    /// No name is used twice, so whoever removes a socket knows which spare it has withdrawn.
+    pub(crate) fn listen(&self, slot: &Slot) -> io::Result<(String, UnixListener)> {
+        let name = format!("{}-{:016x}{SOCKET_SUFFIX}", slot.key(), firstout_process::since_boot().as_nanos());
+        let listener = UnixListener::bind(self.0.join(&name))?;
+        fs::set_permissions(self.0.join(&name), Permissions::from_mode(0o600))?;
+        listener.set_nonblocking(true)?;
+        Ok((name, listener))
+    }
+
+    /// Connects to a spare of this user's. The socket of a keeper that was killed is removed.
+    pub(crate) fn connect(&self, name: &str) -> io::Result<UnixStream> {
+        let socket = UnixStream::connect(self.0.join(name)).inspect_err(|error| {
+            if error.kind() == io::ErrorKind::ConnectionRefused {
+                self.withdraw(name);
+            }
+        })?;
+        Peer::of(&socket)?;
+        wire::set_patience(&socket, wire::PATIENCE)?;
+        Ok(socket)
+    }
+
+    /// Takes a spare off offer. True for only one of several processes that try.
+    pub(crate) fn withdraw(&self, name: &str) -> bool {
+        fs::remove_file(self.0.join(name)).is_ok()
+    }
+
+    pub(crate) fn offers(&self, name: &str) -> bool {
+        self.0.join(name).exists()
+    }
+
+    /// Opens `name` and locks it against all others, until the file is dropped.
+    pub(crate) fn lock(&self, name: &str, patience: Duration) -> io::Result<File> {
+        let (file, deadline) = (self.file(name)?, Instant::now() + patience);
+        loop {
+            match file.try_lock() {
+                Err(TryLockError::WouldBlock) if Instant::now() < deadline => {
+                    std::thread::sleep(Duration::from_millis(1));
+                }
+                Err(TryLockError::WouldBlock) => return Err(io::Error::other(format!("{name} stays locked"))),
+                locked => return Ok(locked.map(|()| file)?),
+            }
+        }
+    }
+
+    /// A keeper holds this while it ends its tree.
+    pub(crate) fn mark_ending(&self) -> io::Result<File> {
+        let file = self.file(ENDING_LOCK)?;
+        file.try_lock_shared()?;
+        Ok(file)
+    }
+
+    pub(crate) fn wait_for_ending_trees(&self, patience: Duration) -> io::Result<()> {
+        self.lock(ENDING_LOCK, patience).map(drop)
+    }
+
+    fn file(&self, name: &str) -> io::Result<File> {
+        File::options().read(true).write(true).create(true).truncate(false).mode(0o600).open(self.0.join(name))
+    }
+}

@@ -1,0 +1,198 @@
+//! The record that all launches share: hits, misses, why a slot is empty, and what the spares cost.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::io::{self, Read};
+use std::os::unix::fs::FileExt;
+use std::time::{Duration, SystemTime};
+
+use serde::{Deserialize, Serialize};
+
+use crate::folder::{Slot, StateFolder};
+use crate::request::base_name;
+use crate::{Limits, Reason, Request, wire};
+
+const FILE: &str = "ledger.json";
+const LAUNCHES_KEPT: usize = 50;
+const SLOTS_KEPT: usize = 100;
+const FIRST_BACKOFF: Duration = Duration::from_secs(30);
+const LONGEST_BACKOFF: Duration = Duration::from_mins(30);
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Ledger {
+    pub(crate) hits: u64,
+    pub(crate) misses: u64,
+    /// How often `warm stop` has run.
+    pub(crate) stops: u64,
+    /// Oldest first.
+    pub(crate) launches: VecDeque<LaunchRecord>,
+    /// Socket name and memory of each waiting spare, oldest first.
+    spares: Vec<(String, u64)>,
+    slots: BTreeMap<String, SlotRecord>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct LaunchRecord {
+    pub at: SystemTime,
+    pub agent: String,
+    /// The directory's last component. The whole path is also the value of `PWD`.
+    pub project: String,
+    /// `None` for a hit.
+    pub miss: Option<Reason>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+struct SlotRecord {
+    /// What to tell a launch that finds no spare.
+    vacancy: Reason,
+    since: SystemTime,
+    /// Spares in a row that ended by themselves, and when the last did.
+    failures: Option<(u32, SystemTime)>,
+}
+
+/// How a launch got its agent.
+#[derive(Debug)]
+pub(crate) enum Outcome {
+    Hit,
+    Miss(Reason),
+    /// No spare waited, and the ledger knows why.
+    Vacant,
+}
+
+impl Ledger {
+    /// Applies `change` while no other process can. A damaged ledger starts over: no spare's validity rests on it.
+    pub(crate) fn update<T>(folder: &StateFolder, change: impl FnOnce(&mut Self) -> T) -> io::Result<T> {
+        let mut file = folder.lock(FILE, wire::PATIENCE)?;
+        let mut before = Vec::new();
+        file.read_to_end(&mut before)?;
+        let mut ledger: Self = serde_json::from_slice(&before).unwrap_or_default();
+        let waiting = folder.sockets()?;
+        ledger.spares.retain(|(name, _)| waiting.contains(name));
+        let result = change(&mut ledger);
+        // One padded write in place: a rename or a truncation makes some file systems flush, during a launch.
+        let mut after = serde_json::to_vec(&ledger)?;
+        after.resize(after.len().max(before.len()), b' ');
+        file.write_all_at(&after, 0)?;
+        Ok(result)
+    }
+
+    pub(crate) fn record_launch(&mut self, request: &Request, slot: &Slot, outcome: Outcome) {
+        let miss = match outcome {
+            Outcome::Hit => None,
+            Outcome::Miss(reason) => Some(reason),
+            Outcome::Vacant => Some(self.vacancy(slot)),
+        };
+        *(if miss.is_some() { &mut self.misses } else { &mut self.hits }) += 1;
+        self.record_vacancy(slot, Reason::NotYetStarted);
+        if let Some(record) = self.slots.get_mut(&slot.key()).filter(|_| miss.is_none()) {
+            record.failures = None;
+        }
+        let project = std::env::current_dir().map(|path| base_name(&path)).unwrap_or_default();
+        self.launches.push_back(LaunchRecord { at: SystemTime::now(), agent: request.name(), project, miss });
+        if self.launches.len() > LAUNCHES_KEPT {
+            self.launches.pop_front();
+        }
+    }
+
+    fn vacancy(&self, slot: &Slot) -> Reason {
+        let spare_with = |part: &str| self.spares.iter().any(|(name, _)| name.contains(part));
+        match self.slots.get(&slot.key()) {
+            Some(record) => record.vacancy.clone(),
+            None if spare_with(&slot.command) => Reason::OtherDirectory,
+            None if spare_with(&slot.directory) => Reason::OtherCommand,
+            None => Reason::FirstLaunch,
+        }
+    }
+
+    pub(crate) fn record_vacancy(&mut self, slot: &Slot, vacancy: Reason) {
+        let since = SystemTime::now();
+        let mut failures = self.slots.remove(&slot.key()).and_then(|record| record.failures);
+        if matches!(vacancy, Reason::SpareEnded(_) | Reason::TooMuchOutput(_)) {
+            failures = Some((failures.map_or(1, |(count, _)| count.saturating_add(1)), since));
+        }
+        if self.slots.len() >= SLOTS_KEPT {
+            let oldest = self.slots.values().map(|record| record.since).min();
+            self.slots.retain(|_, record| Some(record.since) != oldest);
+        }
+        self.slots.insert(slot.key(), SlotRecord { vacancy, since, failures });
+    }
+
+    /// One failure may be chance. From the second on, each doubles the pause before the next spare.
+    pub(crate) fn is_backing_off(&self, slot: &Slot, now: SystemTime) -> bool {
+        let Some((count @ 2.., last)) = self.slots.get(&slot.key()).and_then(|record| record.failures) else {
+            return false;
+        };
+        let pause = FIRST_BACKOFF.saturating_mul(2u32.saturating_pow(count - 2)).min(LONGEST_BACKOFF);
+        now.duration_since(last).is_ok_and(|passed| passed < pause)
+    }
+
+    /// Notes a spare's memory, and returns the spares that must end for all to fit `limits`: the oldest.
+    pub(crate) fn weigh(&mut self, socket: &str, memory_bytes: u64, limits: Limits) -> Vec<(String, Reason)> {
+        match self.spares.iter_mut().find(|(name, _)| name == socket) {
+            Some((_, memory)) => *memory = memory_bytes,
+            None => self.spares.push((socket.into(), memory_bytes)),
+        }
+        let (mut count, mut total) = (0, 0);
+        let excess = |(name, memory): &(String, u64)| {
+            let reason = if count >= limits.spares {
+                Reason::TooMany
+            } else if total + memory > limits.memory_bytes {
+                Reason::TooMuchMemory
+            } else {
+                (count, total) = (count + 1, total + memory);
+                return None;
+            };
+            Some((name.clone(), reason))
+        };
+        self.spares.iter().rev().filter_map(excess).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use firstout_process::Exit;
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn slot(number: usize) -> Slot {
+        Slot { command: format!("c{number}"), directory: "d".into() }
+    }
+
+    #[test]
+    fn the_pause_starts_at_the_second_failure_and_doubles() {
+        let mut ledger = Ledger::default();
+        let mut pauses_after_failure = |seconds: [u64; 2]| {
+            ledger.record_vacancy(&slot(0), Reason::SpareEnded(Exit::Code(1)));
+            seconds.map(|later| ledger.is_backing_off(&slot(0), SystemTime::now() + Duration::from_secs(later)))
+        };
+        assert_eq!(pauses_after_failure([0, 0]), [false, false]);
+        assert_eq!(pauses_after_failure([0, 31]), [true, false]);
+        assert_eq!(pauses_after_failure([31, 61]), [true, false]);
+    }
+
+    #[test]
+    fn only_so_many_slots_are_remembered() {
+        let mut ledger = Ledger::default();
+        (0..SLOTS_KEPT * 2).for_each(|number| ledger.record_vacancy(&slot(number), Reason::Expired));
+        assert!(ledger.slots.len() <= SLOTS_KEPT);
+        assert_eq!(ledger.vacancy(&slot(SLOTS_KEPT * 2 - 1)), Reason::Expired);
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn the_spares_that_stay_fit_the_limits(sizes in prop::collection::vec(0..150u64, 1..10), spares in 1..5usize) {
+            let limits = Limits { ttl: Duration::MAX, spares, memory_bytes: 100 };
+            let mut ledger = Ledger::default();
+            for (number, &size) in sizes.iter().enumerate() {
+                let ended = ledger.weigh(&number.to_string(), size, limits);
+                ledger.spares.retain(|(name, _)| ended.iter().all(|(gone, _)| gone != name));
+                prop_assert!(ledger.spares.len() <= spares);
+                prop_assert!(ledger.spares.iter().map(|(_, size)| size).sum::<u64>() <= 100);
+                // The newest stays unless it is too large by itself.
+                prop_assert_eq!(ledger.spares.iter().any(|(name, _)| *name == number.to_string()), size <= 100);
+            }
+        }
+    }
+}
