@@ -1,1 +1,35 @@
-//! The turn tracker, statistics, gates, the artifact and its renderers.
+//! The turn tracker, statistics, gates, the artifact and its renderers. No I/O and no clock.
+//!
+//! Times are milliseconds since the spawn of the process they belong to.
+
+/// Gives each type the traits and the camel-case names that the artifact needs.
+macro_rules! stored {
+    ($($item:item)*) => {$(
+        #[derive(Debug, Clone, PartialEq, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
+        #[serde(rename_all = "camelCase")]
+        $item
+    )*};
+}
+
+/// As [`stored`], for an enum of plain words in snake case.
+macro_rules! stored_words {
+    ($($item:item)*) => {$(
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+        #[derive(serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
+        #[serde(rename_all = "snake_case")]
+        $item
+    )*};
+}
+
+mod artifact;
+mod metric;
+pub mod modes;
+pub mod render;
+mod stage;
+pub mod stats;
+pub mod turn;
+mod words;
+
+pub use artifact::*;
+pub use metric::Metric;
+pub use stage::Stage;

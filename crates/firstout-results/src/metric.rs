@@ -1,0 +1,142 @@
+//! The durations that a session's timestamps yield.
+
+use std::fmt;
+use std::str::FromStr;
+
+use crate::{ProcessRun, Session, Transport, words};
+
+/// The order is part of the format: it sets each metric's bootstrap seed. Append only.
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize, schemars::JsonSchema,
+)]
+#[serde(rename_all = "camelCase")]
+pub enum Metric {
+    ProcessToListenMs,
+    ProcessToSessionReadyMs,
+    SseReadyToPromptMs,
+    PromptToProviderRequestArrivalMs,
+    PromptToFirstModelOutputMs,
+    PromptToFirstAnswerTextMs,
+    ProviderReadyToFirstModelOutputMs,
+    ProcessToFirstModelOutputMs,
+    PromptToTerminalMs,
+    ProcessToInitializeMs,
+    PromptToAcceptanceMs,
+    AcceptanceToProviderRequestArrivalMs,
+    PromptToUserEchoMs,
+    UserEchoToProviderRequestArrivalMs,
+}
+
+impl Metric {
+    pub const PRIMARY: Self = Self::ProcessToFirstModelOutputMs;
+
+    pub const ALL: [Self; 14] = [
+        Self::ProcessToListenMs,
+        Self::ProcessToSessionReadyMs,
+        Self::SseReadyToPromptMs,
+        Self::PromptToProviderRequestArrivalMs,
+        Self::PromptToFirstModelOutputMs,
+        Self::PromptToFirstAnswerTextMs,
+        Self::ProviderReadyToFirstModelOutputMs,
+        Self::ProcessToFirstModelOutputMs,
+        Self::PromptToTerminalMs,
+        Self::ProcessToInitializeMs,
+        Self::PromptToAcceptanceMs,
+        Self::AcceptanceToProviderRequestArrivalMs,
+        Self::PromptToUserEchoMs,
+        Self::UserEchoToProviderRequestArrivalMs,
+    ];
+
+    /// `None` where the transport, the Provider or the turn has no such instants.
+    pub fn of(self, run: &ProcessRun, session: &Session) -> Option<f64> {
+        let at = &session.timestamps;
+        let spawn = Some(run.timestamps.process_start);
+        let booted =
+            |transport| run.timestamps.daemon_ready.filter(|_| run.transport == transport && session.ordinal == 1);
+        let (from, to) = match self {
+            Self::ProcessToListenMs => (spawn, booted(Transport::Http)),
+            Self::ProcessToSessionReadyMs => (spawn, at.session_ready),
+            Self::SseReadyToPromptMs => (at.sse_ready, at.prompt_start),
+            Self::PromptToProviderRequestArrivalMs => (at.prompt_start, at.provider_request_arrival),
+            Self::PromptToFirstModelOutputMs => (at.prompt_start, at.first_model_output),
+            Self::PromptToFirstAnswerTextMs => (at.prompt_start, at.first_answer_text),
+            Self::ProviderReadyToFirstModelOutputMs => (at.provider_ready, at.first_model_output),
+            Self::ProcessToFirstModelOutputMs => (spawn, at.first_model_output),
+            Self::PromptToTerminalMs => (at.prompt_start, at.terminal),
+            Self::ProcessToInitializeMs => (spawn, booted(Transport::Stdio)),
+            Self::PromptToAcceptanceMs => (at.prompt_start, at.prompt_accepted),
+            Self::AcceptanceToProviderRequestArrivalMs => (at.prompt_accepted, at.provider_request_arrival),
+            Self::PromptToUserEchoMs => (at.prompt_start, at.user_echo),
+            Self::UserEchoToProviderRequestArrivalMs => (at.user_echo, at.provider_request_arrival),
+        };
+        Some(to? - from?)
+    }
+
+    /// A Provider request may overtake the 202 and the echo.
+    pub(crate) fn may_be_negative(self) -> bool {
+        matches!(self, Self::AcceptanceToProviderRequestArrivalMs | Self::UserEchoToProviderRequestArrivalMs)
+    }
+
+    pub fn can_be_measured(self, transport: Transport) -> bool {
+        match self {
+            Self::ProcessToListenMs | Self::PromptToAcceptanceMs | Self::AcceptanceToProviderRequestArrivalMs => {
+                transport == Transport::Http
+            }
+            Self::ProcessToInitializeMs => transport == Transport::Stdio,
+            _ => true,
+        }
+    }
+
+    pub(crate) fn seed(self, base: u32) -> u32 {
+        base.wrapping_add(10 * self as u32)
+    }
+
+    pub(crate) fn label(self) -> &'static str {
+        match self {
+            Self::ProcessToListenMs => "spawn to listening",
+            Self::ProcessToSessionReadyMs => "spawn to session ready",
+            Self::SseReadyToPromptMs => "stream ready to prompt",
+            Self::PromptToProviderRequestArrivalMs => "prompt to request",
+            Self::PromptToFirstModelOutputMs => "prompt to first output",
+            Self::PromptToFirstAnswerTextMs => "prompt to first answer",
+            Self::ProviderReadyToFirstModelOutputMs => "Provider ready to first output",
+            Self::ProcessToFirstModelOutputMs => "spawn to first output",
+            Self::PromptToTerminalMs => "prompt to end of turn",
+            Self::ProcessToInitializeMs => "spawn to initialize",
+            Self::PromptToAcceptanceMs => "prompt to acceptance",
+            Self::AcceptanceToProviderRequestArrivalMs => "acceptance to request",
+            Self::PromptToUserEchoMs => "prompt to echo",
+            Self::UserEchoToProviderRequestArrivalMs => "echo to request",
+        }
+    }
+}
+
+impl fmt::Display for Metric {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&words::stored_name(self))
+    }
+}
+
+impl FromStr for Metric {
+    type Err = String;
+
+    fn from_str(name: &str) -> Result<Self, String> {
+        let found = Self::ALL.into_iter().find(|metric| metric.to_string() == name);
+        found.ok_or_else(|| format!("use one of {}", Self::ALL.map(|metric| metric.to_string()).join(", ")))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn seeds_follow_the_published_order() {
+        assert_eq!(
+            Metric::ALL.map(|metric| metric.seed(0)).to_vec(),
+            (0..14).map(|index| index * 10).collect::<Vec<_>>()
+        );
+        assert_eq!(Metric::PRIMARY.seed(crate::stats::SEED), 1_374_691_436);
+        assert_eq!("processToInitializeMs".parse::<Metric>().unwrap().seed(0), 90);
+    }
+}

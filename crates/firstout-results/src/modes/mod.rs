@@ -1,0 +1,123 @@
+//! The kinds of run. Each holds its plan and samples, and derives its summary from them.
+
+mod baseline;
+mod gate;
+mod pair;
+mod paired;
+mod rss;
+mod series;
+mod survey;
+
+use std::collections::BTreeMap;
+
+pub use baseline::{Baseline, BaselineGate};
+pub use gate::{Check, Evidence, Experiment, Gate, GateConfig, Step, StepResult};
+pub use pair::{Order, Pair, Pairs};
+pub use paired::{Design, Paired, PairedConfig, PairedMetric, StageDelta};
+pub use rss::{MemoryGate, Rss};
+pub use series::{MetricSummary, Series};
+pub use survey::{Survey, TargetSummary};
+
+use crate::{Decision, Failure, FailureCode, Outcome, ProcessRun, Variant};
+
+pub(crate) trait Mode {
+    /// Recomputes the summary from the samples.
+    fn summarize(&mut self);
+    fn variants(&self) -> Vec<&Variant>;
+    fn processes(&self) -> Vec<&ProcessRun>;
+    fn decision(&self) -> &Decision;
+}
+
+stored_words! {
+    /// From best to worst. A gate is as good as its worst check.
+    pub enum GateStatus {
+        Passed,
+        NotRun,
+        /// It missed, but its interval also holds values that would pass.
+        Undecided,
+        Failed,
+        /// A sample failed.
+        Invalid,
+    }
+}
+
+stored! {
+    /// A run that ended before its first sample.
+    pub struct Fatal {
+        pub config: FatalConfig,
+        pub failure: Failure,
+        pub summary: FatalSummary,
+    }
+
+    pub struct FatalConfig {
+        pub requested_mode: Option<String>,
+    }
+
+    #[derive(Default)]
+    pub struct FatalSummary {
+        pub failures_by_code: BTreeMap<FailureCode, usize>,
+        pub decision: Decision,
+    }
+}
+
+impl GateStatus {
+    fn of(passes: bool, could_pass: bool) -> Self {
+        match (passes, could_pass) {
+            (true, _) => Self::Passed,
+            (false, true) => Self::Undecided,
+            (false, false) => Self::Failed,
+        }
+    }
+
+    fn outcome(self, when_passed: Outcome) -> Outcome {
+        match self {
+            Self::Passed => when_passed,
+            Self::NotRun | Self::Undecided => Outcome::Undecided,
+            Self::Failed => Outcome::Failed,
+            Self::Invalid => Outcome::Invalid,
+        }
+    }
+}
+
+impl Fatal {
+    pub fn new(requested_mode: Option<String>, failure: Failure) -> Self {
+        Self { config: FatalConfig { requested_mode }, failure, summary: FatalSummary::default() }
+    }
+}
+
+impl Mode for Fatal {
+    fn summarize(&mut self) {
+        self.summary.failures_by_code = [(self.failure.code, 1)].into();
+        self.summary.decision = Decision::new(Outcome::Invalid, &self.failure.message);
+    }
+
+    fn variants(&self) -> Vec<&Variant> {
+        Vec::new()
+    }
+
+    fn processes(&self) -> Vec<&ProcessRun> {
+        Vec::new()
+    }
+
+    fn decision(&self) -> &Decision {
+        &self.summary.decision
+    }
+}
+
+fn failures_by_code<'a>(runs: impl IntoIterator<Item = &'a ProcessRun>) -> BTreeMap<FailureCode, usize> {
+    let mut counts = BTreeMap::new();
+    for failure in runs.into_iter().flat_map(ProcessRun::failures) {
+        *counts.entry(failure.code).or_default() += 1;
+    }
+    counts
+}
+
+/// The decision of a run in which a process failed, or which has not `finished`.
+fn invalidity<'a>(runs: impl IntoIterator<Item = &'a ProcessRun>, finished: bool) -> Option<Decision> {
+    let reasons: Vec<_> = runs.into_iter().filter_map(ProcessRun::invalid_reason).collect();
+    if reasons.is_empty() {
+        (!finished).then(Decision::default)
+    } else {
+        Some(Decision { outcome: Outcome::Invalid, reasons })
+    }
+}

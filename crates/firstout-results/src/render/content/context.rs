@@ -1,0 +1,91 @@
+//! What every report ends with: failures, oddities of the targets, warnings, and how it was measured.
+
+use std::collections::BTreeMap;
+
+use crate::render::document::{Block, Table};
+use crate::words::{count, mebibytes};
+use crate::{Artifact, ProcessRun, RequestRole, Variant};
+
+pub(super) fn of(artifact: &Artifact) -> Vec<Block> {
+    let runs = artifact.body.processes();
+    let mut by_variant = BTreeMap::<_, Vec<_>>::new();
+    for run in &runs {
+        by_variant.entry(&run.variant).or_default().push(*run);
+    }
+    let mut blocks: Vec<_> = by_variant.iter().filter_map(|(name, runs)| oddities(name, runs)).collect();
+    blocks.extend(runs.iter().flat_map(|run| failures(run)));
+    blocks.extend(artifact.warnings.iter().map(|warning| Block::Warning(warning.to_string())));
+    blocks.push(Block::Details("Machine and targets".into(), provenance(artifact)));
+    blocks
+}
+
+fn failures(run: &ProcessRun) -> Vec<Block> {
+    let mut blocks = Vec::new();
+    for failure in run.failures() {
+        let (stage, cause) = failure.code.explain();
+        blocks.push(Block::Heading(format!("{} failed in {stage} ({})", run.label(), failure.code)));
+        blocks.push(Block::Text(format!("What happened: {}", failure.message)));
+        blocks.push(Block::Text(format!("Likely cause: {cause}")));
+    }
+    for (stream, tail) in [("stdout", &run.stdout), ("stderr", &run.stderr)] {
+        let text = tail.clone().filter(|text| !text.trim().is_empty());
+        blocks.extend(text.map(|text| Block::Output { label: format!("The end of its {stream}"), text }));
+    }
+    blocks
+}
+
+/// What a target did beside the measured turn.
+fn oddities(name: &str, runs: &[&ProcessRun]) -> Option<Block> {
+    let mut side_requests = BTreeMap::<_, usize>::new();
+    for request in
+        runs.iter().flat_map(|run| &run.provider_requests).filter(|request| request.role == RequestRole::Side)
+    {
+        *side_requests.entry(request.declared_as.as_deref().unwrap_or_default()).or_default() += 1;
+    }
+    let mut facts = Vec::new();
+    if !side_requests.is_empty() {
+        let list: Vec<_> = side_requests.iter().map(|(declared, total)| format!("{total} for {declared}")).collect();
+        facts.push(format!("made side requests ({} in {})", list.join(", "), count(runs.len(), "process")));
+    }
+    if let Some(text) =
+        runs.iter().flat_map(|run| &run.sessions).find_map(|session| session.diagnostics.first_local_text.as_ref())
+    {
+        facts.push(format!("sent text of its own, which was not timed (\"{text}\")"));
+    }
+    if let Some((run, text)) = runs.iter().find_map(|run| Some((run, run.diagnostics.first_stdout_noise.as_ref()?))) {
+        facts.push(format!(
+            "printed {} of noise on stdout (\"{text}\")",
+            count(run.diagnostics.stdout_noise_lines, "line")
+        ));
+    }
+    (!facts.is_empty()).then(|| Block::Note(format!("{name} {}.", facts.join(", and "))))
+}
+
+fn provenance(artifact: &Artifact) -> Vec<Block> {
+    let platform = &artifact.platform;
+    let machine = format!(
+        "firstout {}, {}. {} {} {}, {}, {}, {:.0} GiB. Node {}. Load at the start: {:.2}.",
+        artifact.harness_version,
+        artifact.captured_at,
+        platform.os,
+        platform.kernel,
+        platform.arch,
+        platform.cpu_model.as_deref().unwrap_or("unknown processor"),
+        count(platform.available_cpu_count, "CPU"),
+        mebibytes(platform.total_memory_bytes) / 1024.0,
+        platform.node_version.as_deref().unwrap_or("absent"),
+        platform.load_average[0],
+    );
+    let row = |variant: &Variant| {
+        let short = |hash: &str| hash.chars().take(12).collect::<String>();
+        let package =
+            variant.package_name.iter().chain(&variant.package_version).cloned().collect::<Vec<_>>().join(" ");
+        let revision = variant.source_revision.clone().unwrap_or_default();
+        vec![variant.name.clone(), package, short(&variant.sha256), revision]
+    };
+    let variants = artifact.body.variants();
+    let mut blocks = vec![Block::Note(machine)];
+    let table = Table::new(&["Target", "package", "identity", "revision"], variants.iter().copied().map(row));
+    blocks.extend((!variants.is_empty()).then_some(Block::Table(table)));
+    blocks
+}

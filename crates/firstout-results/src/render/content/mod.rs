@@ -1,0 +1,51 @@
+//! What each report says: the answer first, then its evidence, then what to be careful of.
+
+mod comparison;
+mod context;
+mod gates;
+mod stages;
+
+use super::document::{Block, Document, Tone};
+use crate::{Artifact, Body, Decision, Outcome, Status};
+
+pub(super) fn of(artifact: &Artifact) -> Document {
+    let (command, content) = match &artifact.body {
+        Body::Survey(survey) => ("measure", stages::survey(survey)),
+        Body::Single(baseline) => ("baseline", stages::baseline(baseline)),
+        Body::Paired(paired) => ("compare", comparison::paired(paired)),
+        Body::Rss(rss) => ("rss", gates::rss(rss)),
+        Body::Gate(gate) => ("gate", gates::gate(gate)),
+        Body::Failed(fatal) => (
+            "did not run",
+            vec![Block::Verdict(Tone::Bad, format!("{}: {}", fatal.failure.code, fatal.failure.message))],
+        ),
+    };
+    let mut blocks = Vec::new();
+    if artifact.status != Status::Complete {
+        let ending =
+            if artifact.status == Status::Interrupted { "was interrupted" } else { "is still going, or was killed" };
+        blocks.push(Block::Warning(format!("This run {ending}. Its figures are partial and decide nothing.")));
+    }
+    blocks.extend(content);
+    blocks.extend(context::of(artifact));
+    Document { title: format!("firstout {command}"), blocks }
+}
+
+/// The first reason as the verdict, and the others as one paragraph below it.
+fn verdict(decision: &Decision) -> Vec<Block> {
+    let tone = match decision.outcome {
+        Outcome::Invalid | Outcome::Regressed | Outcome::Failed => Tone::Bad,
+        Outcome::Improved | Outcome::PrototypeAllowed | Outcome::Passed | Outcome::MayBePublished => Tone::Good,
+        _ => Tone::Neutral,
+    };
+    let Some((first, rest)) = decision.reasons.split_first() else { return Vec::new() };
+    let lead = if decision.outcome == Outcome::Invalid { "Invalid run: " } else { "" };
+    let mut blocks = vec![Block::Verdict(tone, format!("{lead}{first}"))];
+    blocks.extend((!rest.is_empty()).then(|| Block::Text(rest.join(" "))));
+    blocks
+}
+
+/// A cell for a figure that may be absent.
+fn cell(value: Option<f64>) -> String {
+    value.map_or("-".into(), crate::words::number)
+}

@@ -1,0 +1,131 @@
+//! Writes a report for a terminal or a pipe.
+
+use unicode_width::UnicodeWidthStr;
+
+use super::document::{Bar, Block, Branch, Document, Table, Tone, inert, inline};
+use crate::Stage;
+use crate::words::ms;
+
+/// Lines of a process's output that a summary shows. The artifact has more.
+const OUTPUT_LINES: usize = 12;
+
+#[derive(Debug, Clone, Copy)]
+pub struct Terminal {
+    pub color: bool,
+    pub columns: usize,
+}
+
+pub(super) fn write(document: &Document, terminal: Terminal) -> String {
+    let parts: Vec<_> = document.blocks.iter().filter_map(|block| terminal.block(block)).collect();
+    parts.join("\n\n") + "\n"
+}
+
+impl Terminal {
+    /// For text that goes into a file.
+    pub const PLAIN: Self = Self { color: false, columns: 100 };
+
+    fn block(self, block: &Block) -> Option<String> {
+        Some(match block {
+            Block::Verdict(tone, text) => self.paint(tone_color(*tone), &self.wrap(text, "")),
+            Block::Heading(text) => self.paint("1", &inline(text)),
+            Block::Text(text) => self.wrap(text, ""),
+            Block::Note(text) => self.paint("2", &self.wrap(text, "")),
+            Block::Warning(text) => self.paint("33", &self.wrap(&format!("Warning: {text}"), "")),
+            Block::Table(table) => self.table(table),
+            Block::Output { label, text } => {
+                let text = inert(text.trim_end());
+                let lines = text.lines().skip(text.lines().count().saturating_sub(OUTPUT_LINES));
+                lines.fold(format!("{}:", inline(label)), |shown, line| format!("{shown}\n  | {line}"))
+            }
+            Block::Bars(bars) => self.bars(bars),
+            Block::Tree(branches) => self.tree(branches),
+            Block::Dots(_) | Block::Deltas(_) | Block::Details(..) => return None,
+        })
+    }
+
+    pub(super) fn paint(self, color: &str, text: &str) -> String {
+        if self.color && !text.is_empty() { format!("\x1b[{color}m{text}\x1b[0m") } else { text.into() }
+    }
+
+    fn wrap(self, text: &str, indent: &str) -> String {
+        let options = textwrap::Options::new(self.columns).initial_indent(indent).subsequent_indent(indent);
+        textwrap::fill(&inline(text), options.break_words(false).word_splitter(textwrap::WordSplitter::NoHyphenation))
+    }
+
+    fn table(self, table: &Table) -> String {
+        let rows: Vec<Vec<_>> = [&table.head]
+            .into_iter()
+            .chain(&table.rows)
+            .map(|row| row.iter().map(|cell| inline(cell)).collect())
+            .collect();
+        let width = |column| rows.iter().filter_map(|row| row.get(column)).map(|cell: &String| cell.width()).max();
+        let columns: Vec<_> =
+            (0..table.head.len()).map(|column| (width(column).unwrap_or(0), table.is_numeric(column))).collect();
+        let lines = rows.iter().enumerate().map(|(index, row)| {
+            let cells = row.iter().zip(&columns).map(|(cell, &(width, right))| pad(cell, width, right));
+            let line = cells.collect::<Vec<_>>().join("  ");
+            if index == 0 { self.paint("2", line.trim_end()) } else { line.trim_end().into() }
+        });
+        lines.collect::<Vec<_>>().join("\n")
+    }
+
+    /// Each stage has a glyph of its own, so the bars can be read without color.
+    #[expect(clippy::cast_possible_truncation, clippy::cast_sign_loss, reason = "cells, clamped to the width")]
+    pub(super) fn bars(self, bars: &[Bar]) -> String {
+        let label_width = bars.iter().map(|bar| inline(&bar.label).width()).max().unwrap_or(0);
+        let room = self.columns.saturating_sub(label_width + 14).max(20);
+        let cells_per_ms = room as f64 / Bar::longest(bars);
+        let mut lines = Vec::new();
+        for bar in bars {
+            let mut line = format!("{}  {:>8}  ", pad(&inline(&bar.label), label_width, false), ms(bar.total_ms));
+            let (mut elapsed, mut drawn) = (0.0, 0);
+            for (stage, ms) in bar.drawn() {
+                elapsed += ms;
+                let end = ((elapsed * cells_per_ms).round() as usize).clamp(drawn, room);
+                line += &self.cells(stage, end - drawn);
+                drawn = end;
+            }
+            lines.push(line.trim_end().to_owned());
+        }
+        let legend: Vec<_> =
+            Bar::legend(bars).map(|stage| format!("{} {}", self.cells(stage, 1), stage.label())).collect();
+        lines.push(legend.join("  "));
+        lines.join("\n")
+    }
+
+    fn cells(self, stage: Stage, count: usize) -> String {
+        let (glyph, color) = match stage {
+            Stage::Start => ("█", "34"),
+            Stage::Session => ("▒", "33"),
+            Stage::Dwell => ("·", "37"),
+            Stage::Request | Stage::Answer => ("▓", "32"),
+            Stage::Provider => ("░", "37"),
+            Stage::Delivery => ("▄", "35"),
+        };
+        self.paint(color, &glyph.repeat(count))
+    }
+
+    fn tree(self, branches: &[Branch]) -> String {
+        let mut lines = Vec::new();
+        for (index, branch) in branches.iter().enumerate() {
+            let (fork, trunk) = if index + 1 == branches.len() { ("└─", "     ") } else { ("├─", "│    ") };
+            let answer = self.paint(tone_color(branch.tone), &inline(&branch.answer));
+            lines.push(format!("{fork} {} {answer}", inline(&branch.question)));
+            lines.extend(branch.lines.iter().map(|line| self.wrap(line, trunk)));
+        }
+        lines.join("\n")
+    }
+}
+
+fn tone_color(tone: Tone) -> &'static str {
+    match tone {
+        Tone::Neutral => "1",
+        Tone::Good => "1;32",
+        Tone::Bad => "1;31",
+    }
+}
+
+pub(super) fn pad(text: &str, width: usize, on_left: bool) -> String {
+    let gap = " ".repeat(width.saturating_sub(text.width()));
+    if on_left { gap + text } else { format!("{text}{gap}") }
+}
