@@ -1,6 +1,8 @@
 //! Flags, progress and exit codes. The work is done by the library crates.
 
 mod commands;
+mod console;
+mod measuring;
 #[allow(dead_code)]
 mod otlp;
 

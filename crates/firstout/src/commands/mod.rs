@@ -1,7 +1,16 @@
 //! The command line: one module a subcommand.
 
 pub(crate) mod agent;
+mod baseline;
+mod compare;
+mod completions;
+mod from_env;
+mod gate;
+mod measure;
+mod report;
+mod rss;
 mod serve;
+mod targets;
 mod warm;
 
 use std::process::ExitCode;
@@ -10,7 +19,7 @@ use clap::{Parser, Subcommand};
 
 /// Measures, explains and removes the wait before a coding agent's first output.
 #[derive(Parser)]
-#[command(name = "firstout", version)]
+#[command(name = "firstout", version, after_help = "Start with:\n  firstout measure")]
 pub(crate) struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -18,14 +27,32 @@ pub(crate) struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    Measure(measure::Args),
+    Baseline(baseline::Args),
+    Compare(compare::Args),
+    Rss(rss::Args),
+    Gate(gate::Args),
+    FromEnv(from_env::Args),
+    Report(report::Args),
+    Targets(targets::Args),
     Serve(serve::Args),
     Warm(warm::Args),
     Agent(agent::Args),
+    Completions(completions::Args),
 }
 
 impl Cli {
     pub(crate) fn run(self) -> ExitCode {
         match self.command {
+            Command::Measure(args) => measure::run(&args),
+            Command::Baseline(args) => baseline::run(&args),
+            Command::Compare(args) => compare::run(&args),
+            Command::Rss(args) => rss::run(&args),
+            Command::Gate(args) => gate::run(&args),
+            Command::FromEnv(args) => from_env::run(&args),
+            Command::Report(args) => report::run(&args),
+            Command::Targets(args) => targets::run(&args),
+            Command::Completions(args) => completions::run(&args),
             Command::Serve(args) => serve::run(args),
             Command::Warm(args) => warm::run(args),
             Command::Agent(args) => agent::run(&args),

@@ -1,0 +1,122 @@
+//! The frame around every plan: its network, its interrupts and its progress.
+
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use firstout_process::Network;
+use firstout_results::modes::Fatal;
+use firstout_results::{Artifact, Body, NetworkKind, Platform, Status};
+use tokio::sync::watch;
+
+use crate::harness::{Halt, Harness};
+use crate::{BenchError, RealAccess, ResultFolder, platform};
+
+/// Reported before each sample, and never during one.
+#[derive(Debug)]
+pub struct Progress<'a> {
+    /// The part of a longer plan that is running.
+    pub stage: Option<&'a str>,
+    pub next: &'a str,
+    pub done: usize,
+    /// At most, for a plan that can stop early.
+    pub total: usize,
+    pub time_left: Option<Duration>,
+}
+
+pub struct Bench {
+    network: NetworkKind,
+    pub(crate) interrupts: Interrupts,
+    pub(crate) report: Box<dyn Fn(&Progress<'_>) + Send + Sync>,
+}
+
+/// The first call ends the run in good order. The second skips the grace period.
+#[derive(Clone)]
+pub struct Interrupter(Arc<watch::Sender<usize>>);
+
+pub(crate) struct Interrupts(Interrupter);
+
+impl Interrupter {
+    pub fn interrupt(&self) {
+        self.0.send_modify(|count| *count += 1);
+    }
+}
+
+impl Interrupts {
+    pub(crate) async fn reach(&self, count: usize) {
+        let _ = self.0.0.subscribe().wait_for(|seen| *seen >= count).await;
+    }
+
+    pub(crate) fn check(&self) -> Result<(), Halt> {
+        if *self.0.0.borrow() == 0 { Ok(()) } else { Err(Halt::Interrupted) }
+    }
+}
+
+impl Bench {
+    /// Call it before starting any thread: a process with several cannot enter a user namespace.
+    pub fn new(isolate: bool, report: impl Fn(&Progress<'_>) + Send + Sync + 'static) -> Result<Self, BenchError> {
+        let network = match isolate.then(Network::isolated_if_possible).transpose() {
+            Ok(None) => NetworkKind::Host,
+            Ok(Some(Network::LoopbackOnly)) => NetworkKind::LoopbackOnly,
+            Ok(Some(Network::Host)) => NetworkKind::IsolationRefused,
+            Err(error) => return Err(BenchError::harness("isolate the network")(error)),
+        };
+        Ok(Self { network, interrupts: Interrupts(Interrupter(Arc::default())), report: Box::new(report) })
+    }
+
+    pub fn interrupter(&self) -> Interrupter {
+        self.interrupts.0.clone()
+    }
+
+    /// The artifact of a run that `error` ended before its first sample.
+    pub fn fatal(requested_mode: Option<&str>, error: &BenchError) -> Result<Artifact, BenchError> {
+        let platform =
+            platform::describe(NetworkKind::LoopbackOnly).map_err(BenchError::harness("describe the host"))?;
+        let body = Body::Failed(Fatal::new(requested_mode.map(String::from), error.to_failure()));
+        let mut artifact = Artifact::new(now(), platform, body);
+        artifact.conclude(Status::Complete);
+        Ok(artifact)
+    }
+
+    pub(crate) fn platform(&self, real: bool) -> Result<Platform, BenchError> {
+        let network = if real { RealAccess::NETWORK } else { self.network };
+        let described = platform::describe(network).map_err(BenchError::harness("describe the host"))?;
+        Ok(Platform { node_version: platform::node_version(), ..described })
+    }
+
+    /// Runs `plan` with a harness of its own, and publishes the artifact that it saved last.
+    pub(crate) fn run(
+        &self,
+        place: Place<'_>,
+        plan: impl AsyncFnOnce(&mut Harness<'_>) -> Result<(), Halt> + Send,
+    ) -> Result<Artifact, BenchError> {
+        let platform = self.platform(place.real.is_some())?;
+        let network = if platform.network == NetworkKind::LoopbackOnly { Network::LoopbackOnly } else { Network::Host };
+        let work = || {
+            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+            runtime.map_err(BenchError::harness("start the harness"))?.block_on(async {
+                let mut harness = Harness::new(self, place, platform)?;
+                let ending = plan(&mut harness).await;
+                harness.finish(ending)
+            })
+        };
+        network.run(work).map_err(BenchError::harness("isolate the network"))?
+    }
+}
+
+/// Where a run's results go, and what sets it apart within a longer plan.
+#[derive(Clone, Copy)]
+pub(crate) struct Place<'a> {
+    pub(crate) folder: &'a ResultFolder,
+    pub(crate) stage: Option<&'a str>,
+    pub(crate) real: Option<&'a RealAccess>,
+}
+
+impl<'a> From<&'a ResultFolder> for Place<'a> {
+    fn from(folder: &'a ResultFolder) -> Self {
+        Self { folder, stage: None, real: None }
+    }
+}
+
+pub(crate) fn now() -> String {
+    humantime::format_rfc3339_seconds(SystemTime::now()).to_string()
+}

@@ -1,0 +1,57 @@
+//! The two ways to talk to a target. Both hand what they read to a [`Feed`].
+
+mod feed;
+mod http;
+mod noise;
+mod stdio;
+
+use std::time::Instant;
+
+pub(crate) use feed::Feed;
+use firstout_results::{Failure, FailureCode};
+pub(crate) use http::Http;
+pub(crate) use noise::Noise;
+pub(crate) use stdio::Stdio;
+
+/// Each instant is that of a read. The caller sets the deadlines, and may drop any call.
+pub(crate) trait Driver {
+    /// What start-up ends with, for messages.
+    const BOOT_SIGN: &str;
+
+    async fn boot(&mut self) -> Result<Booted, Failure>;
+
+    /// Returns the session's id.
+    async fn create_session(&mut self) -> Result<(String, Instant), Failure>;
+
+    /// `None` where events need no stream of their own.
+    async fn open_events(&mut self, session: &str) -> Result<Option<Instant>, Failure>;
+
+    /// Tells the feed the prompt's id, and returns when the prompt was accepted, if the transport says so.
+    async fn prompt(&mut self, session: &str, text: &str) -> Result<Option<Instant>, Failure>;
+
+    /// Ends every event stream, and waits for that.
+    async fn close_events(&mut self);
+
+    /// A session whose target has gone counts as closed.
+    async fn close_session(&mut self, session: &str) -> Result<(), Failure>;
+
+    /// Closes the target's stdin, if it has a use for one. True if that asks it to exit.
+    async fn hang_up(&mut self) -> bool;
+
+    /// Waits until stdout has been read to its end.
+    async fn drained(self);
+}
+
+pub(crate) struct Booted {
+    pub(crate) at: Instant,
+    /// The result of `initialize`, as it was sent. A daemon has none.
+    pub(crate) initialize_result: Option<String>,
+}
+
+fn session_id(response: &[u8]) -> Result<String, Failure> {
+    let parsed: serde_json::Value = serde_json::from_slice(response).unwrap_or_default();
+    parsed["sessionId"].as_str().filter(|id| !id.is_empty()).map(String::from).ok_or_else(|| {
+        let message = format!("the response has no sessionId: {}", String::from_utf8_lossy(response));
+        FailureCode::SessionCreateFailed.because(message)
+    })
+}

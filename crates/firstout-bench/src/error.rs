@@ -1,0 +1,36 @@
+//! What ends a run before it has samples to show.
+
+use std::io;
+use std::path::PathBuf;
+
+use firstout_results::{Failure, FailureCode, OpenError};
+use firstout_targets::TargetError;
+
+#[derive(Debug, thiserror::Error)]
+pub enum BenchError {
+    #[error(transparent)]
+    Target(#[from] TargetError),
+    #[error("{0}")]
+    Plan(String),
+    #[error("cannot write to {}: {source}. Choose another folder with --out", path.display())]
+    Unwritable { path: PathBuf, source: io::Error },
+    #[error("{} {why}. Choose another folder with --out", path.display())]
+    Occupied { path: PathBuf, why: String },
+    #[error("cannot read {}: {source}", path.display())]
+    Unreadable { path: PathBuf, source: io::Error },
+    #[error("cannot open {}: {source}", path.display())]
+    Artifact { path: PathBuf, source: OpenError },
+    #[error("cannot {action}: {source}")]
+    Harness { action: String, source: io::Error },
+}
+
+impl BenchError {
+    pub(crate) fn harness(action: impl Into<String>) -> impl FnOnce(io::Error) -> Self {
+        |source| Self::Harness { action: action.into(), source }
+    }
+
+    pub fn to_failure(&self) -> Failure {
+        let ours = matches!(self, Self::Harness { .. });
+        if ours { FailureCode::HarnessError } else { FailureCode::InvalidConfiguration }.because(self.to_string())
+    }
+}

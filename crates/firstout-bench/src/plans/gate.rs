@@ -1,0 +1,141 @@
+//! `gate`: runs the experiments that the decision tree asks for, each into a folder of its own.
+
+use firstout_results::modes::{Evidence, Experiment, Gate, GateConfig, PairedConfig, Rss};
+use firstout_results::{Arms, Artifact, Body, Platform, Protocol, Status, Timeouts};
+
+use super::{Comparison, RssPlan};
+use crate::bench::{Place, now};
+use crate::subject::{require_distinct, variants};
+use crate::{Bench, BenchError, RealAccess, ResultFolder, Subject, read_artifact};
+
+/// A checked plan for `gate`.
+pub struct GatePlan {
+    arms: Arms<Subject>,
+    timeouts: Timeouts,
+    settle_ms: u64,
+    real: Option<RealAccess>,
+}
+
+impl GatePlan {
+    pub fn new(
+        arms: Arms<Subject>,
+        timeouts: Timeouts,
+        settle_ms: u64,
+        real: Option<RealAccess>,
+    ) -> Result<Self, BenchError> {
+        require_distinct(arms.as_ref())?;
+        if real.is_some() {
+            RealAccess::check(&arms.control).and(RealAccess::check(&arms.candidate))?;
+        }
+        Ok(Self { arms, timeouts, settle_ms, real })
+    }
+
+    /// Prompts that go to the real Provider if every earlier gate passes, warm-ups included.
+    pub fn paid_requests(&self) -> Option<usize> {
+        let scenarios = [Experiment::RealDwell100, Experiment::RealDwell0].into_iter().filter_map(Experiment::scenario);
+        self.real.as_ref().map(|_| scenarios.map(|(_, pairs)| 2 * (PairedConfig::WARMUP_PAIRS + pairs)).sum())
+    }
+
+    pub fn can_resume(earlier: &Artifact) -> bool {
+        matches!(earlier.body, Body::Gate(_)) && earlier.status != Status::Complete
+    }
+
+    fn config(&self) -> GateConfig {
+        GateConfig {
+            timeouts_ms: self.timeouts,
+            settle_ms: self.settle_ms,
+            real_provider: self.real.as_ref().map(|real| real.provider.clone()),
+            variants: variants(self.arms.as_ref()),
+        }
+    }
+
+    /// Takes over the finished experiments of `earlier`, if it measured the same things on the same machine.
+    fn resume(
+        &self,
+        gate: &mut Gate,
+        earlier: &Artifact,
+        platform: &Platform,
+        folder: &ResultFolder,
+    ) -> Result<Vec<(Experiment, Artifact)>, BenchError> {
+        let Body::Gate(old) = &earlier.body else { return Ok(Vec::new()) };
+        let identities = |config: &GateConfig| config.variants.as_ref().map(|variant| variant.sha256.clone());
+        let changed = if identities(&old.config) != identities(&gate.config) {
+            Some("a target")
+        } else if !earlier.platform.is_same_host(platform) || earlier.harness_version != env!("CARGO_PKG_VERSION") {
+            Some("the host")
+        } else {
+            (GateConfig { variants: gate.config.variants.clone(), ..old.config.clone() } != self.config())
+                .then_some("an option")
+        };
+        if let Some(changed) = changed {
+            let why = format!("holds an unfinished gate that cannot be resumed, because {changed} has changed");
+            return Err(BenchError::Occupied { path: folder.path().into(), why });
+        }
+        gate.experiments.clone_from(&old.experiments);
+        old.experiments
+            .iter()
+            .map(|(experiment, name)| Ok((*experiment, read_artifact(&folder.path().join(name))?)))
+            .collect()
+    }
+}
+
+impl Bench {
+    pub fn gate(&self, plan: &GatePlan, folder: &ResultFolder) -> Result<Artifact, BenchError> {
+        let earlier = folder.earlier.as_ref();
+        let (platform, mut gate) = (self.platform(false)?, Gate::new(plan.config()));
+        let mut finished =
+            earlier.map(|earlier| plan.resume(&mut gate, earlier, &platform, folder)).transpose()?.unwrap_or_default();
+        let captured_at = earlier.map_or_else(now, |earlier| earlier.captured_at.clone());
+        let mut interrupted = false;
+        loop {
+            let evidence: Evidence =
+                finished.iter().map(|(experiment, result)| (*experiment, result.body.clone())).collect();
+            let wanted = gate.evaluate(&evidence);
+            let mut artifact = Artifact::new(captured_at.clone(), platform.clone(), Body::Gate(gate.clone()));
+            for warning in finished.iter().flat_map(|(_, result)| &result.warnings) {
+                if !artifact
+                    .warnings
+                    .iter()
+                    .any(|known| std::mem::discriminant(known) == std::mem::discriminant(warning))
+                {
+                    artifact.warnings.push(warning.clone());
+                }
+            }
+            let Some(experiment) = wanted.filter(|_| !interrupted) else {
+                artifact.conclude(if interrupted { Status::Interrupted } else { Status::Complete });
+                return folder.publish(&artifact).map(|()| artifact);
+            };
+            folder.save(&artifact)?;
+            // An unfinished attempt keeps its folder, and counts for nothing.
+            let own_folder = ResultFolder::numbered(folder.path(), &experiment.name())?;
+            let result = self.experiment(plan, experiment, &own_folder)?;
+            interrupted = result.status == Status::Interrupted;
+            if !interrupted {
+                gate.experiments
+                    .insert(experiment, own_folder.path().file_name().unwrap_or_default().to_string_lossy().into());
+                finished.push((experiment, result));
+            }
+        }
+    }
+
+    fn experiment(
+        &self,
+        plan: &GatePlan,
+        experiment: Experiment,
+        folder: &ResultFolder,
+    ) -> Result<Artifact, BenchError> {
+        let (name, arms, timeouts) = (experiment.name(), plan.arms.clone(), plan.timeouts);
+        let place = Place { folder, stage: Some(&name), real: plan.real.as_ref().filter(|_| experiment.is_real()) };
+        match experiment.scenario() {
+            Some((dwell_ms, pairs)) => {
+                let fake = Protocol::new(dwell_ms, timeouts);
+                let protocol = place.real.map_or_else(|| fake.clone(), |real| real.adapt(&fake));
+                self.compare_at(&Comparison { arms, protocol, pairs, explored: None }, place)
+            }
+            None if experiment == Experiment::Baseline => self.baseline_at(&arms.control, timeouts, place),
+            None => {
+                self.rss_at(&RssPlan { arms, timeouts, pairs: Rss::DEFAULT_PAIRS, settle_ms: plan.settle_ms }, place)
+            }
+        }
+    }
+}

@@ -1,0 +1,104 @@
+//! The answer to a side request. One that asks for JSON is retried, sometimes for seconds, until it gets some.
+
+use serde_json::{Value, json};
+
+/// Differs from the measured answer, so that a leak cannot pass for model output.
+const SIDE_TEXT: &str = "side answer";
+/// Bounds on the work for a schema that is huge, or refers to itself.
+const MAX_VALUES: usize = 10_000;
+const MAX_DEPTH: usize = 16;
+
+pub(super) fn side_answer(schema: Option<&Value>) -> String {
+    schema.map_or(SIDE_TEXT.into(), |root| Builder { root, budget: MAX_VALUES }.instance(root, 0).to_string())
+}
+
+struct Builder<'a> {
+    root: &'a Value,
+    budget: usize,
+}
+
+impl Builder<'_> {
+    /// A small value that `schema` accepts. Patterns and formats are not followed.
+    fn instance(&mut self, schema: &Value, depth: usize) -> Value {
+        self.budget = self.budget.saturating_sub(1);
+        if self.budget == 0 || depth == MAX_DEPTH {
+            return Value::Null;
+        }
+        let root = self.root;
+        let referred = schema["$ref"].as_str().and_then(|path| root.pointer(path.strip_prefix('#')?));
+        if let Some(inner) = referred.or_else(|| ["anyOf", "oneOf", "allOf"].iter().find_map(|key| schema[key].get(0)))
+        {
+            return self.instance(inner, depth + 1);
+        }
+        if let Some(fixed) = schema.get("const").or_else(|| schema["enum"].get(0)) {
+            return fixed.clone();
+        }
+        let size = |key: &str| {
+            schema[key].as_u64().and_then(|size| usize::try_from(size).ok()).map(|size| size.min(MAX_VALUES))
+        };
+        // Gemini's own schemas spell their types in capitals.
+        let kind = schema["type"].as_str().or_else(|| schema["type"][0].as_str()).unwrap_or("object");
+        match kind.to_lowercase().as_str() {
+            "string" => {
+                let length =
+                    SIDE_TEXT.len().max(size("minLength").unwrap_or(0)).min(size("maxLength").unwrap_or(MAX_VALUES));
+                SIDE_TEXT.chars().cycle().take(length).collect::<String>().into()
+            }
+            "integer" | "number" => {
+                match (schema.get("minimum"), schema["exclusiveMinimum"].as_i64(), schema.get("maximum")) {
+                    (Some(bound), ..) | (None, None, Some(bound)) => bound.clone(),
+                    (None, Some(bound), _) => bound.saturating_add(1).into(),
+                    (None, None, None) => 1.into(),
+                }
+            }
+            "boolean" => false.into(),
+            "null" => Value::Null,
+            "array" => {
+                let count = size("minItems").unwrap_or(0).min(self.budget);
+                (0..count).map(|_| self.instance(&schema["items"], depth + 1)).collect()
+            }
+            _ => {
+                let mut object = json!({});
+                let is_needed =
+                    |name: &str| schema["required"].as_array().is_none_or(|names| names.contains(&name.into()));
+                for (name, field) in schema["properties"].as_object().into_iter().flatten().take(self.budget) {
+                    if is_needed(name) {
+                        object[name] = self.instance(field, depth + 1);
+                    }
+                }
+                object
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_answer_follows_the_schema() {
+        let schema = json!({
+            "type": "object",
+            "required": ["title", "score", "pick", "tags", "inner"],
+            "$defs": { "inner": { "type": "OBJECT", "properties": { "ok": { "anyOf": [{ "type": "boolean" }] } } } },
+            "properties": {
+                "title": { "type": "string", "maxLength": 4 },
+                "score": { "type": ["integer", "null"], "minimum": 5 },
+                "pick": { "enum": ["a", "b"] },
+                "tags": { "type": "array", "minItems": 2, "items": { "const": 0 } },
+                "inner": { "$ref": "#/$defs/inner" },
+                "optional": { "$ref": "#" },
+            },
+        });
+        let expected = r#"{"title":"side","score":5,"pick":"a","tags":[0,0],"inner":{"ok":false}}"#;
+        assert_eq!(side_answer(Some(&schema)), expected);
+        assert_eq!([side_answer(Some(&true.into())), side_answer(None)], ["{}", SIDE_TEXT]);
+    }
+
+    #[test]
+    fn a_schema_without_end_gets_a_bounded_answer() {
+        let schema = json!({ "type": "array", "minItems": 1_000_000_000, "items": { "$ref": "#" } });
+        assert!(side_answer(Some(&schema)).len() < 1 << 20);
+    }
+}

@@ -1,0 +1,220 @@
+//! The timed part of a sample. It writes each instant down as it comes, so that being cut off loses none.
+
+use std::time::{Duration, Instant};
+
+use firstout_results::turn::{OutputKind, Turn};
+use firstout_results::{Failure, FailureCode, ProcessRun, Session, SessionTimestamps};
+use serde_json::Value;
+
+use super::{Launcher, Script, tree};
+use crate::clock::{Clock, sleep_precisely_until, within};
+use crate::drivers::{Driver, Feed};
+
+pub(super) struct Conversation<'a> {
+    launcher: &'a Launcher<'a>,
+    feed: &'a Feed,
+    clock: Clock,
+    keeper_pid: u32,
+    run: &'a mut ProcessRun,
+    initialize_result: Option<String>,
+}
+
+impl<'a> Conversation<'a> {
+    pub(super) fn new(
+        launcher: &'a Launcher<'a>,
+        feed: &'a Feed,
+        clock: Clock,
+        keeper_pid: u32,
+        run: &'a mut ProcessRun,
+    ) -> Self {
+        Self { launcher, feed, clock, keeper_pid, run, initialize_result: None }
+    }
+
+    pub(super) async fn hold<D: Driver>(&mut self, driver: &mut D) -> Result<(), Failure> {
+        let sample = self.launcher.sample;
+        let booted =
+            within(sample.protocol.timeouts_ms.boot, FailureCode::DaemonBootTimeout, D::BOOT_SIGN, driver.boot())
+                .await?;
+        self.run.timestamps.daemon_ready = Some(self.clock.ms(booted.at));
+        self.initialize_result = booted.initialize_result;
+
+        if let Script::Idle { session_counts, settle } = sample.script {
+            for count in session_counts {
+                while self.run.sessions.len() < count {
+                    self.open_session(driver).await?;
+                }
+                self.run.resources.push(tree::settled_resources(self.keeper_pid, count, settle).await?);
+            }
+            return Ok(());
+        }
+        for prompt in self.launcher.prompts {
+            let (session, ready) = self.open_session(driver).await?;
+            sleep_precisely_until(ready + Duration::from_millis(sample.protocol.post_session_dwell_ms)).await;
+            self.take_turn(driver, &session, prompt).await?;
+            match sample.script {
+                Script::ColdAndWarm => {
+                    tree::check_acp_child(self.keeper_pid, &sample.subject.settings, self.run).await?;
+                }
+                _ if self.run.resources.is_empty() => self.run.resources.push(tree::resources(self.keeper_pid, 1)?),
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    /// The failure that the target's exit would be at this point.
+    pub(super) fn code_for_exit(&self) -> FailureCode {
+        match self.run.sessions.last() {
+            None => FailureCode::DaemonExitedBeforeListen,
+            Some(Session { session_id: None, .. }) => FailureCode::SessionCreateFailed,
+            Some(_) => FailureCode::SseStreamEnded,
+        }
+    }
+
+    /// Records how it ended, and returns the result of `initialize`.
+    pub(super) fn finish(mut self, ending: Result<(), Failure>) -> Option<String> {
+        if let Err(failure) = ending {
+            self.record_turn();
+            if let Some(session) = self.run.sessions.last_mut() {
+                session.failure = Some(failure.clone());
+            }
+            self.run.failure = Some(failure);
+        }
+        let result: Value = serde_json::from_str(self.initialize_result.as_deref()?).unwrap_or_default();
+        let [name, version] = ["name", "version"].map(|key| result["agentInfo"][key].as_str().map(String::from));
+        (self.run.diagnostics.agent_name, self.run.diagnostics.agent_version) = (name, version);
+        self.initialize_result
+    }
+
+    fn session(&mut self) -> &mut Session {
+        self.run.sessions.last_mut().expect("a session has been begun")
+    }
+
+    fn stamp(&mut self, instant: Option<Instant>, field: fn(&mut SessionTimestamps) -> &mut Option<f64>) {
+        *field(&mut self.session().timestamps) = instant.map(|instant| self.clock.ms(instant));
+    }
+
+    /// Returns its id, and the instant from which the dwell counts.
+    async fn open_session(&mut self, driver: &mut impl Driver) -> Result<(String, Instant), Failure> {
+        let timeouts = self.launcher.sample.protocol.timeouts_ms;
+        self.run.sessions.push(Session { ordinal: self.run.sessions.len() + 1, ..Session::default() });
+        self.stamp(Some(Instant::now()), |at| &mut at.session_create_start);
+        let creating = within(
+            timeouts.session_create,
+            FailureCode::SessionCreateFailed,
+            "response to the request for a session",
+            driver.create_session(),
+        );
+        let (id, ready) = creating.await?;
+        if self.run.sessions.iter().any(|earlier| earlier.session_id.as_ref() == Some(&id)) {
+            return Err(FailureCode::SessionCreateFailed.because("a new session got the id of an earlier one"));
+        }
+        self.session().session_id = Some(id.clone());
+        self.stamp(Some(ready), |at| &mut at.session_ready);
+        let opening = within(
+            timeouts.sse_ready,
+            FailureCode::SseConnectTimeout,
+            "headers of the event stream",
+            driver.open_events(&id),
+        );
+        let stream_ready = opening.await?.unwrap_or(ready);
+        self.stamp(Some(stream_ready), |at| &mut at.sse_ready);
+        Ok((id, stream_ready))
+    }
+
+    async fn take_turn(&mut self, driver: &mut impl Driver, session: &str, prompt: &str) -> Result<(), Failure> {
+        let timeouts = self.launcher.sample.protocol.timeouts_ms;
+        self.feed.begin(session, prompt, self.clock);
+        self.stamp(Some(Instant::now()), |at| &mut at.prompt_start);
+        let accepting = within(
+            timeouts.prompt_accept,
+            FailureCode::PromptAcceptTimeout,
+            "response to the prompt",
+            driver.prompt(session, prompt),
+        );
+        let accepted = tokio::select! {
+            biased;
+            accepted = accepting => accepted?,
+            Err(overflow) = self.feed.end() => return Err(overflow),
+        };
+        self.stamp(accepted, |at| &mut at.prompt_accepted);
+
+        let ending = within(timeouts.terminal, FailureCode::TerminalTimeout, "end of the turn", self.feed.end()).await;
+        let turn = self.record_turn().unwrap_or_default();
+        match ending {
+            Ok(()) => self.check_answer(&turn),
+            Err(failure) if turn.first_output.is_some() => Err(failure),
+            Err(failure) => Err(self.explain_silence(&turn, failure)),
+        }
+    }
+
+    /// A turn with no output is put down to its cause, where that is known.
+    fn explain_silence(&self, turn: &Turn, failure: Failure) -> Failure {
+        let unasked =
+            self.launcher.ledger.map(crate::provider::Ledger::turn).filter(|requests| requests.arrival.is_none());
+        let side_names = unasked.as_ref().map(|requests| requests.side_names.join(", ")).unwrap_or_default();
+        match (failure.code, unasked) {
+            (FailureCode::TerminalTimeout, unasked) => FailureCode::FirstOutputTimeout.because(format!(
+                "no output and {}; the Provider {}",
+                failure.message,
+                if unasked.is_some() { "got no request for the prompt" } else { "was asked" }
+            )),
+            (FailureCode::TerminalBeforeFirstOutput, Some(_)) if !side_names.is_empty() => {
+                let message =
+                    format!("every request matched a declared side request ({side_names}). Narrow the declaration");
+                FailureCode::ProviderRequestCountMismatch.because(message)
+            }
+            (FailureCode::TerminalBeforeFirstOutput, Some(_)) if turn.first_local_text.is_some() => {
+                FailureCode::ProviderRequestCountMismatch
+                    .because("the agent answered, but the Provider got no request for the prompt")
+            }
+            _ => failure,
+        }
+    }
+
+    fn check_answer(&self, turn: &Turn) -> Result<(), Failure> {
+        let expected = &self.launcher.sample.protocol.expected_answer;
+        let is_real = self.launcher.ledger.is_none();
+        let stop_reason = turn.terminal.as_ref().and_then(|terminal| terminal.stop_reason.as_deref());
+        let is_right = if is_real {
+            !turn.answer.is_empty() && turn.answer.to_lowercase().contains(&expected.to_lowercase())
+        } else {
+            turn.answer == *expected
+        };
+        if !is_real && turn.first_output.as_ref().is_some_and(|output| output.kind != OutputKind::AnswerText) {
+            Err(FailureCode::UnexpectedOutputKind
+                .because("the first output is a thought or a tool call, and not answer text"))
+        } else if let Some(reason @ ("cancelled" | "refusal")) = stop_reason {
+            Err(FailureCode::TurnError.because(format!("the turn ended as {reason}")))
+        } else if !is_right {
+            Err(FailureCode::WrongFinalText.because(format!("expected \"{expected}\", and got \"{}\"", turn.answer)))
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Copies what the tracker and the ledger know into the session that was last prompted.
+    fn record_turn(&mut self) -> Option<Turn> {
+        let session = self.run.sessions.last_mut().filter(|session| session.timestamps.prompt_start.is_some())?;
+        let (turn, at) = (self.feed.turn()?, &mut session.timestamps);
+        if let Some(requests) = self.launcher.ledger.map(crate::provider::Ledger::turn) {
+            at.provider_request_arrival = requests.arrival.map(|instant| self.clock.ms(instant));
+            at.provider_ready = requests.ready.map(|instant| self.clock.ms(instant));
+            session.provider_request_count = Some(requests.undeclared_count);
+            session.diagnostics.provider_delay_ms =
+                at.provider_ready.zip(at.provider_request_arrival).map(|(to, from)| to - from);
+        }
+        at.user_echo = turn.user_echo_ms;
+        at.first_model_output = turn.first_output.as_ref().map(|output| output.received_at_ms);
+        at.first_answer_text = turn.first_answer.as_ref().map(|output| output.received_at_ms);
+        at.terminal = turn.terminal.as_ref().map(|terminal| terminal.received_at_ms);
+        session.prompt_id.clone_from(&turn.prompt_id);
+        session.first_output.clone_from(&turn.first_output);
+        session.first_answer.clone_from(&turn.first_answer);
+        session.final_answer_text = turn.first_answer.is_some().then(|| turn.answer.clone());
+        session.terminal.clone_from(&turn.terminal);
+        session.diagnostics.correlation = turn.correlation;
+        session.diagnostics.first_local_text.clone_from(&turn.first_local_text);
+        Some(turn)
+    }
+}

@@ -1,0 +1,209 @@
+//! Starts a target, lets the conversation run, and ends the tree in the design's order.
+
+use std::time::{Duration, Instant};
+
+use firstout_acp::FrameReader;
+use firstout_process::{Cleanup, Exit, Keeper, Pipes, Scratch, Tail};
+use firstout_results::{CleanupEvidence, Failure, FailureCode, ProcessRun, Transport};
+use serde_json::json;
+use tokio::time::timeout;
+
+use super::conversation::Conversation;
+use super::scrub::scrub;
+use super::{Observer, Sample};
+use crate::bench::Interrupts;
+use crate::clock::{Clock, within};
+use crate::drivers::{Driver, Feed, Http, Noise, Stdio};
+use crate::provider::Ledger;
+use crate::sandbox::Sandbox;
+
+/// How long the end of a stream and the exit of its process may lie apart, in either order.
+const LAST_WORDS: Duration = Duration::from_millis(500);
+/// Node writes its compile cache only when it exits by itself, so a warm-up gets this long to do so.
+const CACHE_FLUSH: Duration = Duration::from_secs(2);
+
+/// All that one launch needs. A sandbox may be launched in more than once.
+pub(crate) struct Launcher<'a> {
+    pub(crate) sample: Sample<'a>,
+    pub(crate) sandbox: &'a Sandbox,
+    pub(crate) scratch: &'a Scratch,
+    /// `None` with a real Provider.
+    pub(crate) ledger: Option<&'a Ledger>,
+    /// One for each turn.
+    pub(crate) prompts: &'a [String],
+    pub(crate) interrupts: &'a Interrupts,
+}
+
+impl Launcher<'_> {
+    /// Fills in `run`. Returns the keeper if its tree could not be verified as gone.
+    pub(crate) async fn launch(
+        &self,
+        run: &mut ProcessRun,
+        observer: &mut impl Observer,
+    ) -> Result<Option<Keeper>, Failure> {
+        let Sample { subject, protocol, .. } = self.sample;
+        let (sandbox, settings, limits) = (self.sandbox, &subject.settings, protocol.limits);
+        let launch = sandbox.launch(subject, Duration::from_millis(protocol.timeouts_ms.grace));
+        let (mut keeper, Pipes { stdin, stdout, stderr }) = Keeper::start(launch, Some(self.scratch)).await?;
+
+        let secrets = sandbox.secrets(settings);
+        let new_tail = || Tail::new(limits.output_tail_bytes + secrets.longest());
+        let (noise, stderr_tail) = (Noise::new(new_tail()), new_tail());
+        let draining = tokio::spawn(stderr_tail.clone().drain(stderr));
+        let stdout = FrameReader::with_limit(stdout, limits.message_bytes);
+        let feed = Feed::new(settings, self.ledger.cloned());
+        let verified = if run.transport == Transport::Stdio {
+            let new_session =
+                json!({ "cwd": sandbox.workspace.to_string_lossy(), "mcpServers": sandbox.mcp_servers(settings) });
+            let driver = Stdio::new(stdin, stdout, feed.clone(), noise.clone(), new_session)
+                .authenticating(settings.authenticate.as_deref())
+                .with_initialize_meta(observer.initialize_meta());
+            self.drive(driver, &feed, &mut keeper, run, observer).await
+        } else {
+            let driver = Http::new(
+                stdout,
+                feed.clone(),
+                noise.clone(),
+                &sandbox.token,
+                &sandbox.workspace,
+                limits.message_bytes,
+            );
+            self.drive(driver, &feed, &mut keeper, run, observer).await
+        };
+        let _ = timeout(LAST_WORDS, draining).await;
+
+        (run.diagnostics.stdout_noise_lines, run.diagnostics.first_stdout_noise) = noise.lines();
+        scrub(run, &secrets);
+        if !run.is_valid() {
+            let text = |tail: &Tail| Some(secrets.mask_tail(&tail.bytes(), limits.output_tail_bytes));
+            (run.stdout, run.stderr) = (text(&noise.tail), text(&stderr_tail));
+        }
+        Ok((!verified).then_some(keeper))
+    }
+
+    /// True if the tree is known to be gone.
+    async fn drive(
+        &self,
+        mut driver: impl Driver,
+        feed: &Feed,
+        keeper: &mut Keeper,
+        run: &mut ProcessRun,
+        observer: &mut impl Observer,
+    ) -> bool {
+        observer.prepared(keeper.pid());
+        let clock = Clock { spawn: Instant::now() };
+        let spawned = keeper.spawn().await;
+        run.pid = spawned.as_ref().ok().copied();
+        let mut conversation = Conversation::new(self, feed, clock, keeper.pid(), run);
+        let ending = match spawned {
+            Ok(_) => self.converse(&mut conversation, &mut driver, keeper).await,
+            Err(error) => Err(FailureCode::DaemonExitedBeforeListen
+                .because(format!("cannot run the command, or the interpreter in its first line: {error}"))),
+        };
+        observer.finished(clock, conversation.finish(ending).as_deref());
+
+        let stopped = tokio::select! {
+            stopped = self.stop(&mut driver, keeper, run) => stopped,
+            () = self.interrupts.reach(2) => keeper.kill().await,
+        };
+        let _ = timeout(LAST_WORDS, driver.drained()).await;
+        if let Some(ledger) = self.ledger {
+            run.provider_requests = ledger.take_requests(clock);
+            // A request may also come after the last turn.
+            run.failure = run.failure.take().or_else(|| ledger.violation());
+        }
+        run.derive_metrics();
+        let verified = stopped.as_ref().is_ok_and(|cleanup| cleanup.verified);
+        run.cleanup = evidence(stopped);
+        verified
+    }
+
+    /// Holds the conversation until it ends, or something outside it ends it.
+    async fn converse(
+        &self,
+        conversation: &mut Conversation<'_>,
+        driver: &mut impl Driver,
+        keeper: &mut Keeper,
+    ) -> Result<(), Failure> {
+        let violated = async {
+            match self.ledger {
+                Some(ledger) => ledger.violated().await,
+                None => std::future::pending().await,
+            }
+        };
+        let crashed = async {
+            // A launcher may exit cleanly and leave the pipes to its child.
+            if matches!(keeper.exited().await, Ok(Exit::Code(0))) {
+                std::future::pending::<()>().await;
+            }
+            tokio::time::sleep(LAST_WORDS).await;
+        };
+        let ending = tokio::select! {
+            biased;
+            failure = violated => return Err(failure),
+            () = self.interrupts.reach(1) => return Err(FailureCode::HarnessError.because("the run was interrupted")),
+            ending = conversation.hold(driver) => ending,
+            () = crashed => Err(conversation.code_for_exit().because("the target ended")),
+        };
+        let Err(mut failure) = ending else { return Ok(()) };
+        let may_be_dying = failure.code == conversation.code_for_exit() || failure.code == FailureCode::PromptRejected;
+        if let Ok(Ok(exit)) = timeout(if may_be_dying { LAST_WORDS } else { Duration::ZERO }, keeper.exited()).await {
+            failure.message = format!("{} ({exit})", failure.message);
+        }
+        Err(failure)
+    }
+
+    async fn stop(
+        &self,
+        driver: &mut impl Driver,
+        keeper: &mut Keeper,
+        run: &mut ProcessRun,
+    ) -> std::io::Result<Cleanup> {
+        driver.close_events().await;
+        let limit = self.sample.protocol.timeouts_ms.session_close;
+        for session in &mut run.sessions {
+            if let Some(id) = &session.session_id {
+                let closing = within(
+                    limit,
+                    FailureCode::CleanupTimeout,
+                    "answer to closing the session",
+                    driver.close_session(id),
+                );
+                session.cleanup_failure = closing.await.err();
+                // A target that hangs on one would hang on each of the rest.
+                if session.cleanup_failure.is_some() {
+                    break;
+                }
+            }
+        }
+        let fills_cache = !run.measured && run.failure.is_none() && self.sample.subject.compile_cache.is_some();
+        if driver.hang_up().await && fills_cache {
+            let _ = timeout(CACHE_FLUSH, keeper.exited()).await;
+        }
+        keeper.stop().await
+    }
+}
+
+fn evidence(stopped: std::io::Result<Cleanup>) -> CleanupEvidence {
+    let cleanup = match stopped {
+        Ok(cleanup) => cleanup,
+        Err(error) => return CleanupEvidence { failure: Some(error.into()), ..CleanupEvidence::default() },
+    };
+    let survivors: Vec<_> = cleanup.residual.iter().map(|(pid, name)| format!("{name} (pid {pid})")).collect();
+    let failure = if !cleanup.verified {
+        Some(FailureCode::CleanupTimeout.because(format!("SIGKILL did not end all of: {}", survivors.join(", "))))
+    } else if !survivors.is_empty() {
+        Some(FailureCode::ResidualProcess.because(format!("outlived the grace period: {}", survivors.join(", "))))
+    } else {
+        (!cleanup.enumeration_complete).then(|| FailureCode::HarnessError.because("the tree could not be listed"))
+    };
+    CleanupEvidence {
+        completed: failure.is_none(),
+        daemon_exited: cleanup.leader_exit.is_some(),
+        captured_pids: cleanup.captured,
+        enumeration_complete: cleanup.enumeration_complete,
+        escalated: cleanup.escalated,
+        residual_process_count: survivors.len(),
+        failure,
+    }
+}

@@ -1,0 +1,84 @@
+//! Looks at the live process tree, between the timed parts.
+
+use std::io;
+use std::time::{Duration, Instant};
+
+use firstout_process::{Memory, Process, descendants};
+use firstout_results::{Failure, FailureCode, ProcessRun, Resources, Transport};
+use firstout_targets::Settings;
+
+/// Memory is still when it stays within this band, or a quarter of a percent if that is more.
+const STILL_BYTES: u64 = 256 << 10;
+/// A reading is given up as unsettled after this many settle periods.
+const MAX_SETTLE_PERIODS: u32 = 15;
+const READINGS_PER_PERIOD: u32 = 8;
+/// A process looks like its parent between `fork` and `exec`, but not for this long.
+const FORK_TO_EXEC: Duration = Duration::from_millis(100);
+
+pub(super) fn resources(keeper_pid: u32, sessions: usize) -> io::Result<Resources> {
+    let tree = descendants(keeper_pid)?;
+    let Memory { rss_bytes, pss_bytes } = Memory::of(tree.iter().map(|process| process.pid))?;
+    let cpu_ms = tree.iter().map(|process| process.cpu_time).sum::<Duration>().as_millis() as f64;
+    Ok(Resources { sessions, process_count: tree.len(), rss_bytes, pss_bytes, cpu_ms, settled: None })
+}
+
+pub(super) async fn settled_resources(keeper_pid: u32, sessions: usize, period: Duration) -> io::Result<Resources> {
+    let start = Instant::now();
+    let (mut anchor, mut still_since) = (resources(keeper_pid, sessions)?, start);
+    loop {
+        tokio::time::sleep(period / READINGS_PER_PERIOD).await;
+        let reading = resources(keeper_pid, sessions)?;
+        if reading.rss_bytes.abs_diff(anchor.rss_bytes) > STILL_BYTES.max(anchor.rss_bytes / 400) {
+            (anchor, still_since) = (reading, Instant::now());
+        }
+        let settled = still_since.elapsed() >= period;
+        if settled || start.elapsed() >= period * MAX_SETTLE_PERIODS {
+            return Ok(Resources { settled: Some(settled), ..reading });
+        }
+    }
+}
+
+/// Records the ACP child, and fails unless it is exactly one, and the one that served the turn before.
+pub(super) async fn check_acp_child(keeper_pid: u32, settings: &Settings, run: &mut ProcessRun) -> Result<(), Failure> {
+    let leader = run.pid.unwrap_or_default();
+    let look = || match run.transport {
+        // The pipes tie every turn to the process that was initialized.
+        Transport::Stdio => Ok((vec![leader], 1)),
+        Transport::Http => descendants(keeper_pid).map(|tree| acp_child(&tree, leader, settings.acp_child.as_deref())),
+    };
+    let earlier = run.diagnostics.acp_child_pids.last();
+    let is_sound = |(pids, count): &(Vec<u32>, usize)| *count == 1 && earlier.is_none_or(|earlier| earlier == pids);
+    let mut found = look()?;
+    if !is_sound(&found) {
+        tokio::time::sleep(FORK_TO_EXEC).await;
+        found = look()?;
+    }
+    let sound = is_sound(&found);
+    let (pids, count) = found;
+    run.diagnostics.acp_child_pids.push(pids);
+    if sound {
+        return Ok(());
+    }
+    Err(FailureCode::HarnessError.because(format!(
+        "exactly one unchanged ACP child must serve both turns, but the daemon had {count}, and after each turn the \
+         pids were {:?}. If the wrong processes were counted, set `acp_child` to an argument that only the child has",
+        run.diagnostics.acp_child_pids
+    )))
+}
+
+/// The pids that make up the daemon's ACP children, and how many children those are: a launcher and the worker
+/// that it starts are one.
+fn acp_child(tree: &[Process], leader: u32, argument: Option<&str>) -> (Vec<u32>, usize) {
+    let has_argument = |process: &&Process| process.arguments().iter().any(|word| word == argument.unwrap_or("--acp"));
+    let mut members: Vec<_> = tree.iter().filter(|process| process.pid != leader).filter(has_argument).collect();
+    if members.is_empty() && argument.is_none() {
+        members = tree.iter().filter(|process| process.parent == leader).collect();
+        if members.is_empty() {
+            return (vec![leader], 1);
+        }
+    }
+    let parent = |process: &&Process| tree.iter().find(|other| other.pid == process.parent);
+    let ancestors: Vec<_> = members.iter().flat_map(|member| std::iter::successors(parent(member), parent)).collect();
+    let count = members.iter().filter(|member| ancestors.iter().all(|ancestor| ancestor.pid != member.pid)).count();
+    (members.iter().map(|member| member.pid).collect(), count)
+}

@@ -1,0 +1,144 @@
+//! The fresh folders and the fixed environment of one sample.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::fs;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use firstout_process::Launch;
+use firstout_targets::{Placeholders, Secrets, Settings, Template, overlay};
+use serde_json::{Value, json};
+
+use crate::copy::copy;
+use crate::{RealAccess, Subject};
+
+const DUMMY_KEY: &str = "firstout-dummy-key";
+const LOOPBACK: &str = "127.0.0.1,localhost";
+
+/// Where a sample's agent finds its model.
+#[derive(Clone, Copy)]
+pub(crate) enum Endpoint<'a> {
+    Fake { url: &'a str },
+    Real(&'a RealAccess),
+}
+
+pub(crate) struct Sandbox {
+    pub(crate) root: PathBuf,
+    pub(crate) home: PathBuf,
+    pub(crate) workspace: PathBuf,
+    pub(crate) token: String,
+    provider_url: String,
+    model: String,
+    api_key: String,
+    inherited: Vec<(String, String)>,
+}
+
+impl Sandbox {
+    /// Only names things. [`Sandbox::furnish`] makes them.
+    pub(crate) fn new(root: PathBuf, settings: &Settings, endpoint: Endpoint<'_>) -> Self {
+        let (provider_url, model, api_key, mut inherited) = match endpoint {
+            Endpoint::Fake { url } => (url, settings.model(), DUMMY_KEY, Vec::new()),
+            Endpoint::Real(real) => {
+                (&*real.provider.base_url, &*real.provider.model, &*real.key, real.passed_env.clone())
+            }
+        };
+        inherited.extend(std::env::var("PATH").map(|path| ("PATH".into(), path)));
+        Self {
+            home: root.join("home"),
+            workspace: root.join("workspace"),
+            root,
+            token: uuid::Uuid::new_v4().simple().to_string(),
+            provider_url: provider_url.into(),
+            model: model.into(),
+            api_key: api_key.into(),
+            inherited,
+        }
+    }
+
+    pub(crate) fn furnish(&self, settings: &Settings) -> io::Result<()> {
+        for folder in [&self.home, &self.workspace, &self.root.join("tmp")] {
+            fs::create_dir_all(folder)?;
+        }
+        for (folder, copies) in [(&self.home, &settings.copy.home), (&self.workspace, &settings.copy.workspace)] {
+            for (destination, source) in copies {
+                let source = self.fill(source);
+                let destination: PathBuf = folder.join(destination).components().collect();
+                copy(Path::new(&source), &destination, self.root.parent().unwrap_or(&self.root))
+                    .map_err(|error| io::Error::other(format!("cannot copy {source}: {error}")))?;
+            }
+        }
+        for (name, template) in &settings.files {
+            self.write(&self.home.join(name), self.fill(template))
+                .map_err(|error| io::Error::other(format!("cannot write {name} in the sample's home: {error}")))?;
+        }
+        Ok(())
+    }
+
+    fn write(&self, path: &Path, mut text: String) -> io::Result<()> {
+        fs::create_dir_all(path.parent().unwrap_or(&self.home))?;
+        if path.exists() {
+            text = overlay(path, &fs::read_to_string(path)?, text)
+                .map_err(|error| io::Error::other(format!("it does not merge with the copied one: {error}")))?;
+        }
+        fs::write(path, text)
+    }
+
+    pub(crate) fn fill(&self, template: &Template) -> String {
+        let Self { provider_url, model, api_key, home, workspace, token, .. } = self;
+        template.fill(&Placeholders { provider_url, model, api_key, home, workspace, token })
+    }
+
+    pub(crate) fn launch(&self, subject: &Subject, grace: Duration) -> Launch {
+        let fixed = [
+            ("LANG", "C.UTF-8"),
+            ("LC_ALL", "C.UTF-8"),
+            ("TZ", "UTC"),
+            ("TERM", "dumb"),
+            ("NO_COLOR", "1"),
+            ("NO_PROXY", LOOPBACK),
+            ("no_proxy", LOOPBACK),
+        ];
+        let private = [
+            ("HOME", self.home.clone()),
+            ("TMPDIR", self.root.join("tmp")),
+            ("XDG_CACHE_HOME", self.home.join(".cache")),
+            ("XDG_CONFIG_HOME", self.home.join(".config")),
+            ("XDG_DATA_HOME", self.home.join(".local/share")),
+        ];
+        let cache = subject.compile_cache.clone().map(|directory| ("NODE_COMPILE_CACHE", directory));
+        let mut env = BTreeMap::<&str, OsString>::new();
+        env.extend(fixed.map(|(name, value)| (name, value.into())));
+        env.extend(self.inherited.iter().map(|(name, value)| (name.as_str(), value.into())));
+        env.extend(private.into_iter().chain(cache).map(|(name, path)| (name, path.into())));
+        env.extend(subject.settings.env.iter().map(|(name, value)| (name.as_str(), self.fill(value).into())));
+        let mut words = subject.settings.command.iter().map(|word| self.fill(word).into());
+        Launch {
+            program: words.next().unwrap_or_default(),
+            args: words.collect(),
+            env: env.into_iter().map(|(name, value)| (name.into(), value)).collect(),
+            cwd: self.workspace.clone().into(),
+            grace,
+        }
+    }
+
+    /// As `session/new` takes them.
+    pub(crate) fn mcp_servers(&self, settings: &Settings) -> Value {
+        let described = settings.mcp_servers.iter().map(|(name, server)| {
+            let words: Vec<_> = server.command.iter().map(|word| self.fill(word)).collect();
+            let env: Value =
+                server.env.iter().map(|(name, value)| json!({ "name": name, "value": self.fill(value) })).collect();
+            json!({ "name": name, "command": words[0], "args": words[1..], "env": env })
+        });
+        described.collect()
+    }
+
+    pub(crate) fn secrets(&self, settings: &Settings) -> Secrets {
+        let mut secrets = Secrets::of(settings);
+        for value in [&self.token, &self.api_key].into_iter().chain(self.inherited.iter().map(|(_, value)| value)) {
+            secrets.add(value);
+        }
+        secrets
+    }
+}

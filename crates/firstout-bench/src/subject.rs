@@ -1,0 +1,69 @@
+//! A target, ready to be sampled.
+
+use std::path::PathBuf;
+
+use firstout_results::{Arms, CachePolicy, CompileCache, Transport, Variant};
+use firstout_targets::{Secrets, Settings, Target};
+
+use crate::BenchError;
+
+#[derive(Debug, Clone)]
+pub struct Subject {
+    pub(crate) settings: Settings,
+    pub(crate) variant: Variant,
+    pub(crate) compile_cache: Option<PathBuf>,
+}
+
+impl Subject {
+    pub fn load(argument: &str) -> Result<Self, BenchError> {
+        Self::new(Target::load(argument)?)
+    }
+
+    pub fn new(target: Target) -> Result<Self, BenchError> {
+        let identity = target.identity()?;
+        let Target { name, settings } = target;
+        let secrets = Secrets::of(&settings);
+        let (package_name, package_version) =
+            identity.package.map(|package| (package.name, package.version)).unwrap_or_default();
+        let variant = Variant {
+            name,
+            transport: match settings.transport {
+                firstout_targets::Transport::Stdio => Transport::Stdio,
+                firstout_targets::Transport::Http => Transport::Http,
+            },
+            command: settings.command.iter().map(|word| secrets.mask(&word.to_string())).collect(),
+            env_names: settings.env.keys().cloned().collect(),
+            cli_path: identity.entry.display().to_string(),
+            realpath: identity.real_entry.display().to_string(),
+            sha256: identity.sha256,
+            package_name,
+            package_version,
+            source_revision: identity.source_revision,
+            compile_cache: CompileCache { policy: CachePolicy::AsInstalled, directory: None },
+        };
+        Ok(Self { settings, variant, compile_cache: None })
+    }
+
+    pub(crate) fn with_compile_cache(&self, directory: PathBuf) -> Self {
+        let mut subject = self.clone();
+        subject.variant.compile_cache =
+            CompileCache { policy: CachePolicy::WarmedPerTarget, directory: Some(directory.display().to_string()) };
+        subject.compile_cache = Some(directory);
+        subject
+    }
+}
+
+pub(crate) fn variants(arms: Arms<&Subject>) -> Arms<Variant> {
+    arms.map(|subject| subject.variant.clone())
+}
+
+pub(crate) fn require_distinct(arms: Arms<&Subject>) -> Result<(), BenchError> {
+    if arms.control.variant.sha256 != arms.candidate.variant.sha256 {
+        return Ok(());
+    }
+    Err(BenchError::Plan(format!(
+        "{} and {} are identical: they have the same command, settings and code. Build the candidate first, \
+         or check the noise with `compare --explore`",
+        arms.control.variant.name, arms.candidate.variant.name
+    )))
+}

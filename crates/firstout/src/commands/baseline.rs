@@ -1,0 +1,22 @@
+//! `firstout baseline`.
+
+use std::process::ExitCode;
+
+use firstout_bench::Subject;
+
+use crate::measuring::Options;
+
+/// Decide whether preparing the Provider early could pay: 50 processes, each with a cold and a warm session
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  firstout baseline qwen-serve")]
+pub(crate) struct Args {
+    /// A preset, PRESET=EXECUTABLE, or a .toml file
+    target: String,
+    #[command(flatten)]
+    options: Options,
+}
+
+pub(crate) fn run(Args { target, options }: &Args) -> ExitCode {
+    let job = options.job("baseline");
+    job.run(Subject::load(target), |bench, subject, folder| bench.baseline(&subject, options.timeouts(), folder))
+}
