@@ -1,0 +1,107 @@
+//! Event delivery: bursts, slow and stalled readers, reconnects.
+
+use serde_json::{Value, json};
+use testkit::{Script, Step, wait_until};
+
+use crate::daemon::Daemon;
+use crate::{PROMPT, on, said, types};
+
+fn assert_counts_to(events: &[Value], count: usize) {
+    let numbers = said(events).into_iter().map(|text| text.trim().parse::<usize>().unwrap());
+    assert!(numbers.eq(0..count), "{} chunks, ending with {:?}", said(events).len(), events.last());
+}
+
+fn stored_bytes(daemon: &Daemon) -> u64 {
+    daemon.get("/daemon/status").expect(200)["runtime"]["events"]["bytes"].as_u64().unwrap()
+}
+
+#[test]
+fn a_burst_far_beyond_the_ring_reaches_a_reader_that_starts_reading_late() {
+    let daemon = Daemon::start(&Script::new().instead(PROMPT, [Step::burst(30_000)]));
+    let session = daemon.create();
+    let (mut prompt, mut late) = (session.events(), session.events_with("?maxQueued=16", &[]));
+    session.prompt("go");
+    assert_counts_to(&prompt.until("turn_complete"), 30_000);
+    let events = late.until("turn_complete");
+    assert_counts_to(&events, 30_000);
+    assert!(types(&events).contains(&"slow_client_warning"));
+    assert!(stored_bytes(&daemon) < 4 << 20, "what has been read is trimmed to the ring");
+}
+
+/// A reader stalls under `limit`, which is far smaller than the burst.
+fn stall_under(limit: &str) {
+    let burst = Step::Burst { count: 10_000, width: 4000 };
+    let daemon = Daemon::with(&[limit, "1000000"], &Script::new().before(PROMPT, [on("burst", [burst])]));
+    let (session, other) = (daemon.create(), daemon.create());
+    let stalled = session.events();
+    session.prompt("burst");
+    assert_eq!(said(&other.turn("meanwhile")), ["meanwhile"]);
+    session.wait_idle();
+    assert!(stored_bytes(&daemon) < 1_000_000 + (8 << 20));
+
+    let events: Vec<_> = stalled.collect();
+    let notice = events.last().unwrap();
+    let ids: Vec<_> = events.iter().filter_map(|event| event["id"].as_u64()).collect();
+    assert_eq!((&notice["type"], &notice["data"]["droppedAfter"]), (&json!("client_evicted"), &json!(ids.len())));
+    assert!(ids.iter().copied().eq(1..=ids.len() as u64));
+
+    let resumed = session.events_after(&notice["data"]["droppedAfter"]).until("turn_complete");
+    assert_eq!([&resumed[0]["type"], &resumed[0]["data"]["reason"]], ["state_resync_required", "ring_evicted"]);
+    assert_eq!(resumed[0]["data"]["earliestAvailableId"], resumed[1]["id"]);
+}
+
+#[test]
+fn a_reader_that_stalls_on_the_sessions_limit_is_told_and_can_resume() {
+    stall_under("--max-session-event-bytes");
+}
+
+#[test]
+fn a_reader_that_stalls_on_the_total_limit_is_told_and_can_resume() {
+    stall_under("--max-total-event-bytes");
+}
+
+#[test]
+fn a_reader_that_keeps_reading_sets_the_agents_pace() {
+    let script = Script::new().instead(PROMPT, [Step::Burst { count: 5000, width: 1000 }]);
+    let daemon = Daemon::with(&["--max-session-event-bytes", "20000"], &script);
+    assert_counts_to(&daemon.create().turn("go"), 5000);
+}
+
+#[test]
+fn a_cursor_from_before_a_restart_gets_a_resync_and_the_transcript_is_never_live() {
+    let script = Script::new().instead("session/load", [Step::say("an old "), Step::say("answer")]);
+    let daemon = Daemon::start(&script);
+    let before = daemon.create();
+    let old_epoch = before.events().epoch;
+    before.close().expect(204);
+
+    let loaded = before.post("/load", &json!({})).expect(200);
+    assert_eq!(said(loaded["compactedReplay"].as_array().unwrap()), ["an old answer"]);
+    assert_ne!(loaded["eventEpoch"], old_epoch);
+    let session = daemon.session(&loaded);
+    let old = [("last-event-id", "2"), ("x-qwen-event-epoch", &old_epoch), ("x-qwen-client-id", &before.client)];
+    for (headers, reason) in [
+        (&old[..], "epoch_reset"),
+        (&[("last-event-id", "99999999999999999999999")], "epoch_reset"),
+        (&[("last-event-id", "0")], "seeded_replay_not_in_ring"),
+    ] {
+        let events = session.events_with("", headers).until("replay_complete");
+        assert_eq!((events.len(), &events[0]["data"]["reason"]), (2, &json!(reason)));
+    }
+    let mut stream = session.events_after(&loaded["lastEventId"]);
+    session.prompt("new");
+    assert_eq!(said(&stream.until("turn_complete")), ["new"]);
+}
+
+#[test]
+fn streams_are_limited_and_one_that_leaves_frees_its_place() {
+    let daemon = Daemon::start(&Script::new());
+    let session = daemon.create();
+    session.get("/events?maxQueued=15").refused(400, "invalid_max_queued");
+    let mut streams: Vec<_> = (0..64).map(|_| session.events()).collect();
+    session.get("/events").refused(429, "subscriber_limit_exceeded");
+    streams.pop();
+    wait_until("the stream to be gone", || session.get("/status").expect(200)["subscriberCount"] == 63);
+    session.turn("hi");
+    assert!(streams.iter_mut().all(|stream| said(&stream.until("turn_complete")) == ["hi"]));
+}
