@@ -50,7 +50,8 @@ impl Connection {
     /// `line` is a method and a path. `headers` replace the usual ones, and an empty value removes one.
     pub(crate) fn send(&mut self, line: &str, headers: Headers, body: &str) -> Reply {
         let (bearer, length) = (format!("Bearer {TOKEN}"), body.len().to_string());
-        let mut all = BTreeMap::from([("host", &*self.address), ("authorization", &bearer), ("content-length", &length)]);
+        let mut all =
+            BTreeMap::from([("host", &*self.address), ("authorization", &bearer), ("content-length", &length)]);
         all.extend(headers.iter().copied());
         all.retain(|_, value| !value.is_empty());
         let head: Vec<_> = all.iter().map(|(name, value)| format!("{name}: {value}\r\n")).collect();
@@ -62,7 +63,11 @@ impl Connection {
         let headers: BTreeMap<_, _> = lines.filter_map(split).collect();
         let mut body = vec![0; headers.get("content-length").map_or(0, |length| length.parse().unwrap())];
         self.socket.read_exact(&mut body).unwrap();
-        Reply { status, headers, body: if body.is_empty() { Value::Null } else { serde_json::from_slice(&body).unwrap() } }
+        Reply {
+            status,
+            headers,
+            body: if body.is_empty() { Value::Null } else { serde_json::from_slice(&body).unwrap() },
+        }
     }
 
     #[track_caller]
@@ -70,7 +75,11 @@ impl Connection {
         let mut reply = self.send(&format!("GET {path}"), headers, "");
         assert_eq!((reply.status, &*reply.headers["content-type"]), (200, "text/event-stream"), "{}", reply.body);
         let epoch = reply.headers.remove("x-qwen-event-epoch").expect("an epoch");
-        Stream { epoch, lines: BufReader::new(Chunks { socket: self.socket, left: 0, ended: false }), line: String::new() }
+        Stream {
+            epoch,
+            lines: BufReader::new(Chunks { socket: self.socket, left: 0, ended: false }),
+            line: String::new(),
+        }
     }
 }
 

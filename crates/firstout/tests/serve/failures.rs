@@ -69,7 +69,11 @@ fn an_agent_that_closes_its_output_and_lives_on_is_replaced() {
 fn a_launcher_that_fails_is_reported_with_its_stderr_and_retried_with_back_off() {
     let log = Log::new();
     let (fail, mended) = ([Step::stderr("npm error ENOTFOUND\n"), Step::Exit(1)], log.folder().join("mended"));
-    let broken = Step::IfContains { text: format!("<{{{{file:{}}}}}>", mended.display()), part: "<>".into(), steps: fail.into() };
+    let broken = Step::IfContains {
+        text: format!("<{{{{file:{}}}}}>", mended.display()),
+        part: "<>".into(),
+        steps: fail.into(),
+    };
     let start = Instant::now();
     let daemon = Daemon::start(&Script::new().log(&log).at_start([broken]));
     let error = daemon.try_create().refused(503, "agent_start_failed");

@@ -80,8 +80,8 @@ fn a_refused_request_never_reaches_the_agent_or_harms_a_session() {
     let daemon = Daemon::start(&Script::new().log(&log));
     let session = daemon.create();
     let prompt = |body: &str| session.send("POST", "/prompt", body);
-    let nested = format!(r#"{{"prompt":[{{"a":{}{}}}]}}"#, "[".repeat(20_000), "]".repeat(20_000));
-    assert!(prompt(&nested).refused(400, "invalid_json")["detail"].as_str().unwrap().contains("100 levels"));
+    let deep = format!(r#"{{"prompt":[{{"a":{}{}}}]}}"#, "[".repeat(20_000), "]".repeat(20_000));
+    assert!(prompt(&deep).refused(400, "invalid_json")["detail"].as_str().unwrap().contains("100 levels"));
     for broken in ["{", "7", r#"{"prompt":[{"type":"text","text":"\ud83d"}]}"#] {
         prompt(broken).refused(400, "invalid_json");
     }
@@ -89,9 +89,9 @@ fn a_refused_request_never_reaches_the_agent_or_harms_a_session() {
         prompt(shapeless).refused(400, "invalid_prompt");
     }
     prompt(&prompt_body(&"x".repeat(11 << 20)).to_string()).refused(413, "body_too_large");
-    let chunked = format!("100000\r\n{}\r\n", " ".repeat(1 << 20)).repeat(11) + "0\r\n\r\n";
-    let endless = [("transfer-encoding", "chunked"), ("content-length", "")];
-    daemon.send("POST /session", &endless, &chunked).refused(413, "body_too_large");
+    let pieces = format!("100000\r\n{}\r\n", " ".repeat(1 << 20)).repeat(11) + "0\r\n\r\n";
+    let chunked = [("transfer-encoding", "chunked"), ("content-length", "")];
+    daemon.send("POST /session", &chunked, &pieces).refused(413, "body_too_large");
     daemon.send("POST /session", &[("content-encoding", "gzip")], "{}").refused(415, "unsupported_encoding");
     daemon.send("POST /session", &[("x-qwen-client-id", "a b")], "").refused(400, "invalid_client_id");
     daemon.send("GET /health", &[("x-padding", &"x".repeat(20_000))], "").expect(431);

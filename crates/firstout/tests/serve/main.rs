@@ -5,6 +5,7 @@ mod client;
 mod daemon;
 mod failures;
 mod guards;
+mod home;
 mod permissions;
 mod provider;
 mod real;

@@ -68,7 +68,8 @@ fn without_a_vote_the_answer_is_cancelled() {
     let impatient = Daemon::with(&["--permission-response-timeout-ms", "20"], &asking());
     assert_eq!(answer_in(&impatient.create().turn("go")), cancelled);
 
-    let early = Daemon::start(&Script::new().before("session/new", [Step::ask_permission(json!(1)), Step::say("{{answer}}")]));
+    let early =
+        Daemon::start(&Script::new().before("session/new", [Step::ask_permission(json!(1)), Step::say("{{answer}}")]));
     assert_eq!(answer_in(&early.create().events_after(&json!(0)).until("replay_complete")), cancelled);
 }
 

@@ -38,7 +38,8 @@ fn events(path: &str) -> Option<Vec<Value>> {
     let item = |content| json!({"type": "message", "id": "m", "role": "assistant", "content": content});
     Some(match path.split('?').next()?.rsplit(['/', ':']).next()? {
         "completions" => {
-            let choice = json!({"index": 0, "delta": {"role": "assistant", "content": ANSWER}, "finish_reason": "stop"});
+            let choice =
+                json!({"index": 0, "delta": {"role": "assistant", "content": ANSWER}, "finish_reason": "stop"});
             vec![json!({"id": "c", "object": "chat.completion.chunk", "created": 1, "model": "m", "choices": [choice]})]
         }
         "streamGenerateContent" => {

@@ -1,15 +1,13 @@
 //! The official SDK against the daemon, with the scripted agent and each real one behind it.
 
-use std::fs;
 use std::process::Command;
 
-use firstout_targets::{Placeholders, Target};
 use serde_json::json;
-use tempfile::TempDir;
 use testkit::{Script, Signal, Step, real, wait_until};
 
 use crate::client::TOKEN;
 use crate::daemon::{Daemon, serve};
+use crate::home::Home;
 use crate::{PROMPT, on, provider};
 
 /// Runs one of the scenarios of `sdk.mjs`, which holds the assertions.
@@ -39,29 +37,9 @@ fn the_sdk_creates_streams_votes_cancels_reconnects_and_closes() {
 }
 
 fn complete_a_turn(preset: &str) {
-    let settings = Target::read(preset).unwrap().settings;
-    let root = TempDir::new().unwrap();
-    let [home, workspace, tmp] = ["home", "workspace", "tmp"].map(|name| root.path().join(name));
-    let provider_url = provider::start();
-    let values = Placeholders {
-        provider_url: &provider_url,
-        model: settings.model(),
-        api_key: "dummy-key",
-        home: &home,
-        workspace: &workspace,
-        token: TOKEN,
-    };
-    for folder in [&home, &workspace, &tmp] {
-        fs::create_dir(folder).unwrap();
-    }
-    for (name, text) in &settings.files {
-        fs::create_dir_all(home.join(name).parent().unwrap()).unwrap();
-        fs::write(home.join(name), text.fill(&values)).unwrap();
-    }
-    let mut command = serve(&["--"]);
-    command.args(settings.command.iter().map(|word| word.fill(&values))).current_dir(&workspace);
-    command.env("PATH", real::path()).env("HOME", &home).env("TMPDIR", &tmp);
-    let mut daemon = Daemon::spawn(command.envs(settings.env.iter().map(|(name, value)| (name, value.fill(&values)))));
+    let home = Home::new(preset, &provider::start());
+    // Naming the model spares the Provider a request to choose one.
+    let mut daemon = Daemon::spawn(home.host(serve(&["--"]).args(&home.command).env("GEMINI_MODEL", "fake-model")));
     run_sdk(&daemon, "agent");
 
     daemon.create();

@@ -78,8 +78,10 @@ fn the_agents_request_ids_return_with_their_type_and_never_meet_ours() {
 #[test]
 fn a_30_mb_frame_arrives_whole_and_an_endless_one_meets_a_named_limit() {
     let frame = r#"{"jsonrpc":"2.0","method":"session/update","params":{"sessionId":"{{session}}","update":{"sessionUpdate":"agent_message_chunk","content":{"type":"text","text":""#;
-    let large = [Step::stdout(frame), Step::Stdout(Bytes::Repeated("abc".into(), 10_000_000)), Step::stdout("\"}}}}\n")];
-    let daemon = Daemon::start(&Script::new().instead(PROMPT, [on("large", large), on("endless", [Step::endless_line()])]));
+    let large =
+        [Step::stdout(frame), Step::Stdout(Bytes::Repeated("abc".into(), 10_000_000)), Step::stdout("\"}}}}\n")];
+    let daemon =
+        Daemon::start(&Script::new().instead(PROMPT, [on("large", large), on("endless", [Step::endless_line()])]));
     let session = daemon.create();
     assert!(said(&session.turn("large")) == ["abc".repeat(10_000_000)]);
 

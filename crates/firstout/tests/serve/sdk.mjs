@@ -3,7 +3,7 @@
 import assert from "node:assert/strict";
 import { createRequire } from "node:module";
 
-const { DaemonClient, DaemonSessionClient, isDaemonKnownEvent } = createRequire(`${process.cwd()}/`)("@qwen-code/sdk/daemon");
+const { DaemonClient, DaemonSessionClient, asKnownDaemonEvent } = createRequire(`${process.cwd()}/`)("@qwen-code/sdk/daemon");
 const [scenario, baseUrl, token, answer] = process.argv.slice(2);
 const client = new DaemonClient({ baseUrl, token });
 
@@ -20,7 +20,7 @@ async function until(stream, matches) {
   for (;;) {
     const { value, done } = await stream.next();
     assert(!done, `the stream ended after ${JSON.stringify(events.at(-1))}`);
-    assert(value.type === "agent_notification" || isDaemonKnownEvent(value), `unknown to the SDK: ${JSON.stringify(value)}`);
+    assert(value.type === "agent_notification" || asKnownDaemonEvent(value), `unknown to the SDK: ${JSON.stringify(value)}`);
     assert.notEqual(value.type, "turn_error", JSON.stringify(value));
     events.push(value);
     if (typeof matches === "string" ? value.type === matches : matches(value)) return events;

@@ -176,7 +176,8 @@ fn concurrent_loads_share_one_and_an_unknown_session_is_not_found() {
 #[test]
 fn the_list_has_open_and_stored_sessions_in_pages() {
     let stored = |id, cwd| json!({"sessionId": id, "cwd": cwd, "title": "An old one"});
-    let page = json!({"sessions": [stored("old", "{{cwd}}"), stored("foreign", "/"), stored("session-{{pid}}-1", "{{cwd}}")]});
+    let page =
+        json!({"sessions": [stored("old", "{{cwd}}"), stored("foreign", "/"), stored("session-{{pid}}-1", "{{cwd}}")]});
     let daemon = Daemon::start(&Script::new().instead("session/list", [Step::Reply(page)]));
     let session = daemon.create();
     let path = format!("/workspace/{}/sessions", daemon.workspace().replace('/', "%2F"));

@@ -47,7 +47,8 @@ fn prompts_queue_for_each_session_and_cancel_stops_only_the_running_one() {
     session.post("/cancel", &json!({})).expect(204);
     let mut events = stream.until("pending_prompt_completed");
     events.retain(|event| event["type"] != "session_update");
-    let outline: Vec<_> = events.iter().map(|event| json!([event["type"], event["promptId"], event["data"]["stopReason"]])).collect();
+    let outline: Vec<_> =
+        events.iter().map(|event| json!([event["type"], event["promptId"], event["data"]["stopReason"]])).collect();
     let expected = [
         json!(["pending_prompt_added", second, null]),
         json!(["prompt_cancelled", first, null]),
@@ -67,7 +68,8 @@ fn an_agents_error_ends_the_turn_and_not_the_session() {
     let session = daemon.create();
     let mut stream = session.events();
     let id = session.prompt("fail");
-    let expected = json!({"promptId": id, "message": "no key", "code": "-32000", "data": {"hint": 1}, "sessionId": session.id});
+    let expected =
+        json!({"promptId": id, "message": "no key", "code": "-32000", "data": {"hint": 1}, "sessionId": session.id});
     assert_eq!(stream.first("turn_error")["data"], expected);
     session.prompt("odd");
     assert_eq!(stream.first("turn_error")["data"]["code"], "invalid_agent_response");
