@@ -93,7 +93,8 @@ fn paced_provider() -> String {
         write!(stream, "{EVENT_STREAM_HEAD}\r\n")?;
         for sent in 1..=CHUNKS {
             std::thread::sleep(Duration::from_millis(GAP_MS));
-            let (delta, finish) = (json!({"content": format!("{} ", now().as_micros())}), (sent == CHUNKS).then_some("stop"));
+            let (delta, finish) =
+                (json!({"content": format!("{} ", now().as_micros())}), (sent == CHUNKS).then_some("stop"));
             let chunk = json!({"id": "c", "choices": [{"index": 0, "delta": delta, "finish_reason": finish}]});
             stream.write_all(format!("data: {chunk}\n\n").as_bytes())?;
         }

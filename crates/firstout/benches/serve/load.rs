@@ -55,7 +55,9 @@ fn burst() {
         rate
     });
     let (middle, slowest, memory) = (median(rates), quantile(rates, 0), pss_mib([daemon.pid()]));
-    println!("| A burst of {BURST} chunks, 5 times | median {middle:.0} events/s, slowest {slowest:.0}; then {memory:.1} MiB PSS |");
+    println!(
+        "| A burst of {BURST} chunks, 5 times | median {middle:.0} events/s, slowest {slowest:.0}; then {memory:.1} MiB PSS |"
+    );
 }
 
 fn many_sessions() {
@@ -82,7 +84,9 @@ fn many_sessions() {
         }
         result
     });
-    println!("| {SESSIONS} sessions at once, {CHUNKS_A_SESSION} chunks each, 20 ms apart | whole in {took:.1?}; {memory:.1} MiB PSS |");
+    println!(
+        "| {SESSIONS} sessions at once, {CHUNKS_A_SESSION} chunks each, 20 ms apart | whole in {took:.1?}; {memory:.1} MiB PSS |"
+    );
 
     let streams: Vec<_> = sessions.iter().map(crate::daemon::Session::events).collect();
     for session in &sessions {
@@ -101,7 +105,8 @@ fn cycles() {
     let (mut connection, prompt) = (Connection::open(&daemon.address), prompt_body("0").to_string());
     let (start, mut memory) = (Instant::now(), Vec::new());
     for cycle in 1..=CYCLES {
-        let session = daemon.session(&connection.send("POST /session", &[], r#"{"sessionScope":"thread"}"#).expect(200));
+        let session =
+            daemon.session(&connection.send("POST /session", &[], r#"{"sessionScope":"thread"}"#).expect(200));
         let mut stream = session.events();
         connection.send(&format!("POST /session/{}/prompt", session.id), &[], &prompt).expect(202);
         read_turn(&mut stream, 1);

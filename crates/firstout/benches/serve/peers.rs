@@ -34,7 +34,9 @@ impl Qwen {
             Front::QwenServe => command.args(&home.command[1..]),
             Front::Stdio | Front::Firstout => command.arg("--acp"),
         };
-        home.host(&mut command).env("NODE_COMPILE_CACHE", self.compile_cache.path()).env("QWEN_CODE_NO_RELAUNCH", "true");
+        home.host(&mut command)
+            .env("NODE_COMPILE_CACHE", self.compile_cache.path())
+            .env("QWEN_CODE_NO_RELAUNCH", "true");
         (home, command)
     }
 }

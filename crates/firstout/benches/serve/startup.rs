@@ -11,7 +11,8 @@ use crate::{chunk_text, median, ms, pss_mib};
 
 const PAIRS: usize = 7;
 const ANSWER: &str = "the answer";
-const ROWS: [&str; 4] = ["Listening (ms)", "Session ready (ms)", "First output (ms)", "Idle PSS without the agent (MiB)"];
+const ROWS: [&str; 4] =
+    ["Listening (ms)", "Session ready (ms)", "First output (ms)", "Idle PSS without the agent (MiB)"];
 
 pub(crate) fn run() {
     let provider = MockProvider::start(|_| {

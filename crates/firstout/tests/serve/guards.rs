@@ -80,8 +80,8 @@ fn a_refused_request_never_reaches_the_agent_or_harms_a_session() {
     let daemon = Daemon::start(&Script::new().log(&log));
     let session = daemon.create();
     let prompt = |body: &str| session.send("POST", "/prompt", body);
-    let deep = format!(r#"{{"prompt":[{{"a":{}{}}}]}}"#, "[".repeat(20_000), "]".repeat(20_000));
-    assert!(prompt(&deep).refused(400, "invalid_json")["detail"].as_str().unwrap().contains("100 levels"));
+    let too_deep = format!(r#"{{"prompt":[{{"a":{}{}}}]}}"#, "[".repeat(20_000), "]".repeat(20_000));
+    assert!(prompt(&too_deep).refused(400, "invalid_json")["detail"].as_str().unwrap().contains("100 levels"));
     for broken in ["{", "7", r#"{"prompt":[{"type":"text","text":"\ud83d"}]}"#] {
         prompt(broken).refused(400, "invalid_json");
     }
@@ -98,8 +98,8 @@ fn a_refused_request_never_reaches_the_agent_or_harms_a_session() {
     daemon.get("/session/%FF/status").refused(400, "invalid_path");
     assert_eq!(log.frames().len(), 2);
 
-    let long = "y".repeat(1 << 20);
-    assert!(said(&session.turn(&long)) == [&long]);
+    let text = "y".repeat(1 << 20);
+    assert!(said(&session.turn(&text)) == [&text]);
 }
 
 #[test]

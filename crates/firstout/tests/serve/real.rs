@@ -20,7 +20,6 @@ fn run_sdk(daemon: &Daemon, scenario: &str) {
         .output()
         .unwrap();
     let stdout = String::from_utf8_lossy(&output.stdout);
-    print!("{stdout}");
     assert!(output.status.success() && stdout.ends_with("done\n"), "{}", String::from_utf8_lossy(&output.stderr));
 }
 

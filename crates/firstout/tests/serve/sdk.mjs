@@ -7,6 +7,9 @@ const { DaemonClient, DaemonSessionClient, asKnownDaemonEvent } = createRequire(
 const [scenario, baseUrl, token, answer] = process.argv.slice(2);
 const client = new DaemonClient({ baseUrl, token });
 
+// The SDK has no schema for these, and passes them on as they are.
+const UNTYPED = ["replay_complete", "prompt_cancelled", "agent_notification"];
+
 const text = (words) => ({ prompt: [{ type: "text", text: words }] });
 const create = () => DaemonSessionClient.createOrAttach(client, { sessionScope: "thread" });
 const said = (events) =>
@@ -20,7 +23,7 @@ async function until(stream, matches) {
   for (;;) {
     const { value, done } = await stream.next();
     assert(!done, `the stream ended after ${JSON.stringify(events.at(-1))}`);
-    assert(value.type === "agent_notification" || asKnownDaemonEvent(value), `unknown to the SDK: ${JSON.stringify(value)}`);
+    assert(UNTYPED.includes(value.type) || asKnownDaemonEvent(value), `unknown to the SDK: ${JSON.stringify(value)}`);
     assert.notEqual(value.type, "turn_error", JSON.stringify(value));
     events.push(value);
     if (typeof matches === "string" ? value.type === matches : matches(value)) return events;
@@ -46,14 +49,16 @@ async function chat() {
   assert.equal((await asking).stopReason, "end_turn");
 
   // The turn is cancelled while the client is away, and the reconnect brings exactly what it missed.
+  // The SDK counts an event as seen once the next is asked for, so the last one comes again.
   await session.submitPrompt(text("wait"));
   const last = (await until(stream, (event) => said([event]).length > 0)).at(-1);
   await stream.return();
   await session.cancel();
   stream = session.events();
   const missed = (await until(stream, "turn_complete")).filter((event) => event.id);
-  assert.deepEqual(missed.map((event) => [event.id - last.id, event.type]), [[1, "prompt_cancelled"], [2, "turn_complete"]]);
-  assert.equal(missed[1].data.stopReason, "cancelled");
+  assert.deepEqual(missed[0], last);
+  assert.deepEqual(missed.map((event) => event.type), ["session_update", "prompt_cancelled", "turn_complete"]);
+  assert.equal(missed[2].data.stopReason, "cancelled");
 
   await session.submitPrompt(text("burst"));
   assert.deepEqual(said(await until(stream, "turn_complete")), Array.from({ length: 20_000 }, (_, n) => `${n}`));
@@ -84,21 +89,19 @@ async function agent() {
   assert.equal((await turn).stopReason, "end_turn");
 
   const { features, workspaceCwd } = await client.capabilities();
+  for (const tag of ["session_load", "session_approval_mode_control", "session_set_model"]) assert(features.includes(tag), tag);
   const { state } = await session.context();
-  const option = (category) => state.configOptions?.find((option) => option.category === category)?.currentValue;
-  if (features.includes("session_approval_mode_control")) {
-    await client.setSessionApprovalMode(session.sessionId, state.modes?.currentModeId ?? option("mode"));
-  }
-  if (features.includes("session_set_model")) await session.setModel(state.models?.currentModelId ?? option("model"));
+  const option = (category) => state.configOptions.find((option) => option.category === category).currentValue;
+  await client.setSessionApprovalMode(session.sessionId, state.modes?.currentModeId ?? option("mode"));
+  await session.setModel(state.models?.currentModelId ?? option("model"));
+  assert.equal((await client.listWorkspaceSessions(workspaceCwd))[0].sessionId, session.sessionId);
   await session.close();
   await until(stream, "session_closed");
 
-  const listed = await client.listWorkspaceSessions(workspaceCwd);
   const loaded = await DaemonSessionClient.load(client, session.sessionId);
-  console.log(features.slice(19), listed, said(loaded.replaySnapshot.compactedReplay));
+  assert.deepEqual(said(loaded.replaySnapshot.compactedReplay), [answer]);
   assert.equal((await loaded.prompt(text("And again."))).stopReason, "end_turn");
   await loaded.close();
-  await client.loadSession("00000000-0000-4000-8000-000000000000").catch((error) => console.log(error.status, error.body));
 }
 
 setTimeout(() => assert.fail("the scenario hangs"), 300_000).unref();
