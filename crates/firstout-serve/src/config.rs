@@ -20,7 +20,7 @@ pub struct Config {
     pub workspace: String,
     pub agent: PathBuf,
     pub agent_args: Vec<std::ffi::OsString>,
-    /// The agent's environment, less whatever holds the token.
+    /// The agent's whole environment, which must not hold the token.
     pub agent_env: Vec<(std::ffi::OsString, std::ffi::OsString)>,
     pub limits: Limits,
 }

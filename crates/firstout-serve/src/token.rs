@@ -13,18 +13,17 @@ const DISTINCTIVE_LENGTH: usize = 8;
 pub struct Token(String);
 
 #[derive(Debug, thiserror::Error)]
-#[error("the token must be printable ASCII, and not empty")]
+#[error("the token must be 1 to {} printable ASCII characters", Token::MAX_BYTES)]
 pub struct InvalidToken;
 
 impl Token {
-    /// The variables that may supply the token, in order of precedence.
-    pub const VARIABLES: [&str; 2] = ["FIRSTOUT_SERVER_TOKEN", "QWEN_SERVER_TOKEN"];
+    pub const MAX_BYTES: usize = 4096;
 
     /// Ignores what a file adds around a token: a byte order mark and line ends.
     pub fn new(text: &str) -> Result<Self, InvalidToken> {
         let text = text.trim_start_matches('\u{FEFF}').trim();
         let printable = text.bytes().all(|byte| byte == b' ' || byte.is_ascii_graphic());
-        if printable && !text.is_empty() { Ok(Self(text.into())) } else { Err(InvalidToken) }
+        if printable && (1..=Self::MAX_BYTES).contains(&text.len()) { Ok(Self(text.into())) } else { Err(InvalidToken) }
     }
 
     /// 244 bits from the operating system's generator.
@@ -36,7 +35,7 @@ impl Token {
         &self.0
     }
 
-    /// Whether a variable's value or an argument would give the token away.
+    /// Whether a variable's value would give the token away.
     pub fn is_in(&self, value: &OsStr) -> bool {
         let value = value.to_string_lossy();
         if self.0.len() < DISTINCTIVE_LENGTH { value.trim() == self.0 } else { value.contains(&self.0) }

@@ -123,15 +123,7 @@ impl Bridge {
 
     async fn spawn(&self) -> std::io::Result<(Keeper, u32, Pipes)> {
         let config = &self.config;
-        let mut env = config.agent_env.clone();
-        env.retain(|(name, value)| {
-            let ours = crate::Token::VARIABLES.iter().any(|variable| name == variable);
-            let leaks = !ours && config.token.is_in(value);
-            if leaks {
-                self.log.line(format!("the agent does not get {}, which holds the token", name.display()));
-            }
-            !ours && !leaks
-        });
+        let env = config.agent_env.clone();
         let (program, args, cwd) = (config.agent.clone().into(), config.agent_args.clone(), (&config.workspace).into());
         let (mut keeper, pipes) = Keeper::start(Launch { program, args, env, cwd, grace: GRACE }, None).await?;
         let pid = keeper.spawn().await?;

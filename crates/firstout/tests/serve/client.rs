@@ -59,7 +59,7 @@ impl Connection {
 
         let mut lines = (&mut self.socket).lines().map(Result::unwrap).take_while(|line| !line.is_empty());
         let status = lines.next().expect("a status line")[9..12].parse().unwrap();
-        let split = |line: String| line.split_once(": ").map(|(name, value)| (name.to_owned(), value.to_owned()));
+        let split = |line: String| line.split_once(": ").map(|(name, value)| (name.to_lowercase(), value.to_owned()));
         let headers: BTreeMap<_, _> = lines.filter_map(split).collect();
         let mut body = vec![0; headers.get("content-length").map_or(0, |length| length.parse().unwrap())];
         self.socket.read_exact(&mut body).unwrap();

@@ -32,6 +32,14 @@ fn a_generated_token_is_shown_once() {
 }
 
 #[test]
+fn the_flag_wins_over_the_variables_and_the_sdks_own_variable_works() {
+    let command = Script::new().command();
+    let flag = format!("--token={TOKEN}");
+    Daemon::spawn(serve(&[&flag, "--"]).args(&command).env("FIRSTOUT_SERVER_TOKEN", "another")).create();
+    Daemon::spawn(serve(&["--"]).args(&command).env_clear().env("QWEN_SERVER_TOKEN", format!("{TOKEN}\r\n"))).create();
+}
+
+#[test]
 fn the_token_reaches_neither_the_agent_nor_the_log() {
     let log = Log::new();
     let leak = [Step::stdout("{{prompt}}\n"), Step::stderr("{{prompt}}\n"), Step::Exit(1)];
@@ -41,6 +49,9 @@ fn the_token_reaches_neither_the_agent_nor_the_log() {
     let mut daemon = Daemon::spawn(&mut command);
     let session = daemon.create();
     assert_eq!(log.starts()[0].env().keys().collect::<Vec<_>>(), ["KEPT"]);
+    let tests_children = firstout_process::descendants(std::process::id()).unwrap();
+    let arguments = tests_children.iter().find(|process| process.pid == daemon.pid()).unwrap().arguments();
+    assert!(arguments[1] == "serve" && !arguments.concat().contains(TOKEN), "{arguments:?}");
 
     let mut stream = session.events();
     session.prompt(TOKEN);

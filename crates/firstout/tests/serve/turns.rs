@@ -1,9 +1,9 @@
 //! Prompts, their queue, and cancelling.
 
 use serde_json::json;
-use testkit::{Log, Script, Step};
+use testkit::{Log, MockProvider, Script, Step};
 
-use crate::daemon::{Daemon, prompt_body};
+use crate::daemon::{Daemon, prompt_body, serve};
 use crate::{PROMPT, on, said, types};
 
 #[test]
@@ -28,6 +28,14 @@ fn a_turn_can_be_replayed_from_its_acceptance() {
     assert_eq!(events[2]["data"]["stopReason"], "end_turn");
     assert_eq!(stream.next().unwrap()["data"], json!({"lastReplayedEventId": 6, "lastEventId": 6, "replayedCount": 3}));
     assert_eq!(daemon.get("/daemon/status").expect(200)["runtime"]["perf"]["promptQueueWait"]["count"], 2);
+}
+
+#[test]
+fn the_default_agent_is_the_built_in_one() {
+    let provider = MockProvider::answering("an answer");
+    let daemon = Daemon::spawn(serve(&[]).env("OPENAI_BASE_URL", provider.base_url()));
+    assert_eq!(said(&daemon.create().turn("hi")), ["an answer"]);
+    assert_eq!(daemon.channel()["startupProfile"]["complete"], true);
 }
 
 #[test]
