@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{GateStatus, Mode, Series, failures_by_code, invalidity};
-use crate::stats::{Bootstrap, Interval, median};
+use crate::stats::{Bootstrap, ITERATIONS, Interval, median};
 use crate::words::{ms, range};
 use crate::{Decision, FailureCode, Metric, Outcome, ProcessRun, Protocol, Variant};
 
@@ -66,7 +66,7 @@ impl Baseline {
         let metric = Metric::PromptToProviderRequestArrivalMs;
         let delta = |run: &ProcessRun| Some(run.metric(metric)? - metric.of(run, run.sessions.get(1)?)?);
         let deltas: Vec<_> = self.runs.iter().map(delta).collect::<Option<_>>()?;
-        let bootstrap = Bootstrap::of(&deltas, self.config.protocol.seed)?;
+        let bootstrap = Bootstrap::of(&deltas, self.config.protocol.seed, ITERATIONS)?;
         let cold = series.metric(Metric::PromptToFirstModelOutputMs, 1)?.p50;
         let threshold = ABSOLUTE_THRESHOLD_MS.min(RELATIVE_THRESHOLD * cold);
         let Interval { low_ms, high_ms } = bootstrap.interval;

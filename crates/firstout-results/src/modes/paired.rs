@@ -182,7 +182,11 @@ impl Paired {
             candidate_wins: count(|delta| delta < 0.0),
             control_wins: count(|delta| delta > 0.0),
             ties: count(|delta| delta == 0.0),
-            bootstrap_median_ci95: Bootstrap::of(&deltas, metric.seed(self.config.protocol.seed))?,
+            bootstrap_median_ci95: Bootstrap::of(
+                &deltas,
+                metric.seed(self.config.protocol.seed),
+                self.config.bootstrap_iterations,
+            )?,
             sequence_ci95: stats::confidence_sequence(&deltas, ALPHA).filter(|_| exploring),
             order_sensitivity: OrderSensitivity::of(
                 &deltas_where(|order| order == Order::ControlFirst),
@@ -191,7 +195,13 @@ impl Paired {
             finding: Finding::TooNoisy,
             pairs_to_decide: None,
         };
-        (compared.finding, compared.pairs_to_decide) = judge(&deltas, compared.interval(self.config.design));
+        let mut interval = compared.interval(self.config.design);
+        // The bootstrap alone finds a difference between identical targets in about 6% of 30-pair runs.
+        let exact = stats::fixed_interval(&deltas, ALPHA);
+        if Finding::of(interval).moved() && !Finding::of(exact).moved() {
+            interval = exact;
+        }
+        (compared.finding, compared.pairs_to_decide) = judge(&deltas, interval);
         Some(compared)
     }
 
@@ -258,6 +268,12 @@ impl Paired {
             decision
                 .reasons
                 .push(format!("The delta is {ab} ms with the control first and {ba} ms with it second. {reading}"));
+        }
+        if Finding::of(primary.interval(self.config.design)).moved() && !primary.finding.moved() {
+            let (wins, losses) = (primary.candidate_wins, primary.control_wins);
+            decision.reasons.push(format!(
+                "The interval misses zero, but {wins} wins against {losses} are too even for the sign test."
+            ));
         }
         if let Some(pairs) = primary.pairs_to_decide {
             decision.reasons.push(format!("At this noise, about {pairs} pairs would decide {label}."));

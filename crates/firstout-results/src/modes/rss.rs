@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::pair::distributions;
 use super::{GateStatus, Mode, Order, Pairs, failures_by_code, invalidity};
-use crate::stats::{Bootstrap, Distribution};
+use crate::stats::{Bootstrap, Distribution, ITERATIONS};
 use crate::words::{mebibytes, signed};
 use crate::{Arms, Decision, FailureCode, Outcome, ProcessRun, Protocol, Resources, Variant};
 
@@ -108,7 +108,7 @@ impl Rss {
         let gap = |level: &MemoryLevel| level.rss_mib.candidate.p50 - level.rss_mib.control.p50;
         let delta_mib = figure(gap(first), gap(last));
         let limit_mib = if kind == MemoryGateKind::SingleSession { SINGLE_SESSION_LIMIT_MIB } else { GROWTH_LIMIT_MIB };
-        let interval = Bootstrap::of(&self.samples.deltas(of_run), self.config.protocol.seed)?.interval;
+        let interval = Bootstrap::of(&self.samples.deltas(of_run), self.config.protocol.seed, ITERATIONS)?.interval;
         let (low_mib, high_mib) = (interval.low_ms, interval.high_ms);
         let status = GateStatus::of(settled && delta_mib <= limit_mib, !settled || low_mib <= limit_mib);
         Some(MemoryGate { kind, delta_mib, limit_mib, low_mib, high_mib, status })

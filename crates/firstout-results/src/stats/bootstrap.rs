@@ -35,7 +35,8 @@ stored! {
 }
 
 impl Bootstrap {
-    pub fn of(values: &[f64], seed: u32) -> Option<Self> {
+    pub fn of(values: &[f64], seed: u32, iterations: usize) -> Option<Self> {
+        let iterations = iterations.clamp(1, ITERATIONS);
         let count = values.len();
         let lower_middle = count.checked_sub(1)? / 2;
         let ordered = sorted(values.iter().copied());
@@ -43,7 +44,7 @@ impl Bootstrap {
         let mut random = Random::new(seed);
         // Counting the draws of each rank finds a resample's middle without sorting it.
         let mut draws = vec![0; count];
-        let medians = sorted((0..ITERATIONS).map(|_| {
+        let medians = sorted((0..iterations).map(|_| {
             draws.fill(0);
             for _ in 0..count {
                 draws[ranks[random.below(count)]] += 1;
@@ -59,7 +60,7 @@ impl Bootstrap {
             f64::midpoint(low, high)
         }));
         let interval = Interval { low_ms: nearest_rank(&medians, 25), high_ms: nearest_rank(&medians, 975) };
-        Some(Self { interval, iterations: ITERATIONS, seed })
+        Some(Self { interval, iterations, seed })
     }
 }
 
@@ -83,8 +84,8 @@ mod tests {
             let mut random = Random::new(SEED);
             let medians = sorted((0..10_000).filter_map(|_| median((0..count).map(|_| values[random.below(count)]))));
             let expected = Interval { low_ms: medians[249], high_ms: medians[9749] };
-            assert_eq!(Bootstrap::of(&values, SEED).unwrap().interval, expected);
+            assert_eq!(Bootstrap::of(&values, SEED, ITERATIONS).unwrap().interval, expected);
         }
-        assert_eq!(Bootstrap::of(&[], SEED), None);
+        assert_eq!(Bootstrap::of(&[], SEED, ITERATIONS), None);
     }
 }

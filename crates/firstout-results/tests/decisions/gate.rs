@@ -1,0 +1,109 @@
+use firstout_results::modes::{Evidence, Experiment, Gate, GateConfig, GateStatus, Step};
+use firstout_results::{Artifact, Body, FailureCode, Outcome, ProviderRequest, RealProvider, RequestRole, Timeouts};
+
+use crate::invented::{USUAL, artifact, baseline, comparison, memory, shifted, variants, wide};
+
+fn passing(experiment: Experiment) -> Artifact {
+    match experiment.scenario() {
+        Some((dwell, pairs)) => comparison(dwell, pairs, |_| shifted(3, -30.0)),
+        None if experiment == Experiment::Baseline => baseline(USUAL, |_| 90.0),
+        None => memory(true, |_, _| 0),
+    }
+}
+
+/// Runs the tree with passing experiments, but for `changed`. Returns the gate and the experiments it asked for.
+pub(crate) fn walk(has_provider: bool, changed: Option<(Experiment, &Artifact)>) -> (Gate, usize) {
+    let provider = RealProvider { base_url: "http://127.0.0.1".into(), model: "m".into(), key_variable: "K".into() };
+    let real_provider = has_provider.then_some(provider);
+    let mut gate =
+        Gate::new(GateConfig { timeouts_ms: Timeouts::new(None), settle_ms: 1, real_provider, variants: variants() });
+    let mut evidence = Evidence::new();
+    while let Some(wanted) = gate.evaluate(&evidence) {
+        assert_eq!(gate.summary.decision.outcome, Outcome::Invalid, "an unfinished gate must not look decided");
+        let given = changed.filter(|(experiment, _)| *experiment == wanted);
+        evidence.insert(wanted, given.map_or_else(|| passing(wanted), |(_, result)| result.clone()).body);
+    }
+    (gate, evidence.len())
+}
+
+#[track_caller]
+fn assert_stops(experiment: Experiment, result: &Artifact, step: Step, outcome: Outcome, experiments: usize) {
+    let (gate, asked) = walk(true, Some((experiment, result)));
+    let mut rest = gate.steps.iter().skip_while(|result| result.status == GateStatus::Passed);
+    assert_eq!((rest.next().unwrap().step, gate.summary.decision.outcome, asked), (step, outcome, experiments));
+    assert!(rest.all(|later| later.status == GateStatus::NotRun));
+}
+
+/// A passing comparison whose last candidate is changed by `spoil`.
+fn spoiled(experiment: Experiment, spoil: impl Fn(&mut firstout_results::ProcessRun)) -> Artifact {
+    let Body::Paired(mut paired) = passing(experiment).body else { panic!() };
+    spoil(paired.samples.pairs.last_mut().unwrap().arms.candidate.as_mut().unwrap());
+    artifact(Body::Paired(paired))
+}
+
+#[test]
+fn publishing_needs_every_gate_to_have_run() {
+    let [with, without] = [true, false].map(|has_provider| walk(has_provider, None));
+    assert_eq!((with.0.summary.decision.outcome, with.1), (Outcome::MayBePublished, 7));
+    assert_eq!((without.0.summary.decision.outcome, without.1), (Outcome::Undecided, 5));
+}
+
+#[test]
+fn each_latency_gate_tells_a_failure_from_a_wide_interval() {
+    use {Experiment as E, Outcome::Failed, Outcome::Undecided};
+    assert_stops(E::Baseline, &baseline(USUAL, |_| 1.0), Step::Baseline, Failed, 1);
+    assert_stops(E::Baseline, &baseline(USUAL, |index| 4.0 * index as f64 - 68.0), Step::Baseline, Undecided, 1);
+    for stage in [1, 3] {
+        assert_stops(E::Dwell0, &comparison(0, 30, |_| shifted(stage, 11.0)), Step::NonInferiority, Failed, 2);
+    }
+    assert_stops(E::Dwell0, &comparison(0, 30, |index| shifted(0, wide(index))), Step::NonInferiority, Undecided, 2);
+    assert_stops(E::Dwell100, &comparison(100, 30, |_| shifted(3, -9.0)), Step::Improvement, Failed, 3);
+    assert_stops(
+        E::Dwell100,
+        &comparison(100, 30, |index| shifted(0, wide(index) - 20.0)),
+        Step::Improvement,
+        Undecided,
+        3,
+    );
+}
+
+#[test]
+fn order_sensitivity_and_a_declared_request_in_the_preload_window_stop_at_validity() {
+    let by_order = comparison(0, 30, |index| shifted(3, if index % 2 == 1 { -30.0 } else { 1.0 }));
+    assert_stops(Experiment::Dwell0, &by_order, Step::Validity, Outcome::Undecided, 4);
+    let eager = spoiled(Experiment::Dwell100, |run| {
+        run.provider_requests.push(ProviderRequest {
+            role: RequestRole::Side,
+            declared_as: Some("hello".into()),
+            method: "HEAD".into(),
+            path: "/".into(),
+            model: None,
+            stream: false,
+            tools: 0,
+            bytes: 0,
+            arrival: 950.0,
+            ready: None,
+        });
+    });
+    assert_stops(Experiment::Dwell100, &eager, Step::Validity, Outcome::Failed, 4);
+}
+
+#[test]
+fn a_leak_and_any_failed_sample_stop_the_tree() {
+    assert_stops(Experiment::Rss, &memory(true, |_, sessions| 1024 * sessions), Step::Memory, Outcome::Failed, 5);
+    for (experiment, step, asked) in
+        [(Experiment::Dwell500, Step::Diagnostic, 4), (Experiment::RealDwell100, Step::RealProvider, 6)]
+    {
+        let broken = spoiled(experiment, |run| run.failure = Some(FailureCode::TurnError.because("invented")));
+        assert_stops(experiment, &broken, step, Outcome::Invalid, asked);
+    }
+}
+
+#[test]
+fn diagnostic_and_real_latency_override_nothing() {
+    for experiment in [Experiment::Dwell500, Experiment::RealDwell100] {
+        let (dwell, pairs) = experiment.scenario().unwrap();
+        let slower = comparison(dwell, pairs, |_| shifted(3, 500.0));
+        assert_eq!(walk(true, Some((experiment, &slower))).0.summary.decision.outcome, Outcome::MayBePublished);
+    }
+}

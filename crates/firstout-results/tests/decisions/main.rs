@@ -1,0 +1,9 @@
+//! Verdicts and reports on invented samples.
+
+mod baseline;
+mod comparison;
+mod gate;
+mod invented;
+mod memory;
+mod reports;
+mod simulation;
