@@ -35,8 +35,8 @@ struct Session {
 }
 
 impl State {
-    fn cancels(&self, session: &str) -> u64 {
-        self.sessions.get(session).map_or(0, |session| session.cancels)
+    fn cancels(&self, session: &str) -> Option<u64> {
+        self.sessions.get(session).map(|session| session.cancels)
     }
 }
 
@@ -156,7 +156,7 @@ fn usual_outcome(method: &str, call: &Call) -> Result<Value, Value> {
             Ok(json!({}))
         }
         "session/prompt" => {
-            let running = state.sessions.get(&call.session).is_some_and(|session| session.cancels == call.cancels);
+            let running = state.cancels(&call.session) == call.cancels;
             Ok(json!({"stopReason": if running { "end_turn" } else { "cancelled" }}))
         }
         "session/set_mode" => choose("modeId", &MODES),
@@ -187,7 +187,7 @@ pub(crate) fn wait_for_cancel(call: &Call) {
     let Some(cancelled) = state.sessions.get(&call.session).map(|session| Arc::clone(&session.cancelled)) else {
         return;
     };
-    let running = |state: &mut State| state.sessions.get(&call.session).is_some_and(|it| it.cancels == call.cancels);
+    let running = |state: &mut State| state.cancels(&call.session) == call.cancels;
     drop(cancelled.wait_while(state, running));
 }
 

@@ -25,8 +25,8 @@ pub(crate) struct Call {
     pub(crate) session: String,
     /// The prompt's id, in a daemon.
     pub(crate) turn: Option<String>,
-    /// How often the session had been cancelled when the request came.
-    pub(crate) cancels: u64,
+    /// How often the session had been cancelled when the request came, if it was open.
+    pub(crate) cancels: Option<u64>,
     pub(crate) answer: String,
     pub(crate) round: u64,
     pub(crate) replied: bool,
@@ -40,7 +40,7 @@ impl Call {
             params: Value::Null,
             session: String::new(),
             turn: None,
-            cancels: 0,
+            cancels: None,
             answer: String::new(),
             round: 0,
             replied: false,

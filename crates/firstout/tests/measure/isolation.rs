@@ -1,0 +1,168 @@
+//! What a target is given, what it is kept from, and what the results keep to themselves.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::os::unix::fs::symlink;
+use std::path::Path;
+
+use serde_json::json;
+use testkit::{MockProvider, Script, Step, route};
+
+use crate::lab::{FIRSTOUT, Lab, PROMPT, items, over_both_transports};
+
+#[test]
+fn each_process_gets_fresh_folders_and_only_path_is_inherited() {
+    let lab = Lab::new();
+    let folders = ["{{env:HOME}}", "{{env:TMPDIR}}", "{{cwd}}"];
+    let leave_traces = folders.map(|folder| Step::WriteFile { path: format!("{folder}/trace"), text: "old".into() });
+    let script = Script::new().at_start([Step::note("{{file:~/trace}}{{file:trace}}")]).at_start(leave_traces);
+    lab.target("agent", script);
+    let mut command = lab.firstout("measure agent.toml --runs 2");
+    for name in ["OPENAI_API_KEY", "NODE_OPTIONS", "XDG_CONFIG_HOME", "SSH_AUTH_SOCK", "LANG", "TZ", "MY_OWN"] {
+        command.env(name, "inherited");
+    }
+    lab.start(&mut command).finish().valid();
+
+    assert_eq!(lab.log.notes(), ["", "", ""]);
+    let mut seen = BTreeSet::new();
+    for start in lab.log.starts() {
+        let env = start.env();
+        assert!(env.values().all(|value| !value.contains("inherited")), "{env:?}");
+        assert_eq!([&env["PATH"], &env["LANG"], &env["TZ"]], ["/usr/bin:/bin", "C.UTF-8", "UTC"]);
+        assert!(!env.contains_key("NODE_COMPILE_CACHE"), "`measure` runs the agent as installed");
+        for folder in [Path::new(&env["HOME"]), Path::new(&env["TMPDIR"]), start.cwd()] {
+            assert!(folder.starts_with(lab.path("tmp")) && seen.insert(folder.to_owned()), "{folder:?}");
+        }
+    }
+    assert_eq!(fs::read_dir(lab.path("home")).unwrap().count(), 0);
+}
+
+#[test]
+fn a_proxy_is_neither_used_nor_passed_on() {
+    let proxy = MockProvider::answering("from the proxy");
+    for script in over_both_transports(Script::new()) {
+        let lab = Lab::new();
+        lab.target("agent", script);
+        let mut command = lab.firstout("measure agent.toml --runs 1");
+        command.envs(["http_proxy", "HTTP_PROXY", "https_proxy", "ALL_PROXY"].map(|name| (name, proxy.origin())));
+        lab.start(&mut command).finish().valid();
+        assert!(lab.log.starts().iter().all(|start| {
+            start
+                .env()
+                .keys()
+                .all(|name| !name.to_lowercase().ends_with("_proxy") || name.eq_ignore_ascii_case("no_proxy"))
+        }));
+    }
+    assert_eq!(proxy.connections(), 0);
+}
+
+#[test]
+fn a_target_has_a_network_of_its_own_or_the_results_say_otherwise() {
+    let lab = Lab::new();
+    let outside = MockProvider::answering("from outside");
+    let command = Script::new().log(&lab.log).at_start([Step::note("{{file:/proc/net/route}}")]).command();
+    lab.write("agent.toml", format!("command = {}\nenv.OPENAI_BASE_URL = '{}'", json!(command), outside.base_url()));
+    let run = lab.run("measure agent.toml --runs 1").exited(3);
+
+    if run.artifact["platform"]["network"] == "loopback_only" {
+        assert_eq!(outside.connections(), 0);
+        assert_eq!(lab.log.notes()[0].lines().skip(1).filter(|route| !route.starts_with("lo")).count(), 0);
+    } else {
+        let unshared = lab.command("unshare").args(["--map-root-user", "--net", "true"]).status();
+        assert!(!unshared.is_ok_and(|status| status.success()), "this kernel allows isolation");
+        run.says(&["not isolated"]);
+    }
+}
+
+#[test]
+#[ignore = "needs user namespaces"]
+fn where_the_kernel_refuses_a_namespace_the_summary_and_the_artifact_say_so() {
+    let lab = Lab::new();
+    lab.target("agent", Script::new());
+    // The limit belongs to the new user namespace, and ends with it.
+    let refuse = "echo 0 >/proc/sys/user/max_net_namespaces && exec \"$@\"";
+    let mut command = lab.command("unshare");
+    command.args(["--map-root-user", "sh", "-c", refuse, "sh", FIRSTOUT, "measure", "agent.toml", "--runs=1"]);
+    let run = lab.start(&mut command).finish().valid();
+    assert_eq!(run.artifact["platform"]["network"], "isolation_refused");
+    for report in run.reports() {
+        assert!(report.contains("not isolated"), "{report}");
+    }
+}
+
+#[test]
+fn no_token_key_or_inherited_value_is_stored_or_shown() {
+    let blurt = "blurted {{env:TOKEN_COPY}} {{env:OPENAI_API_KEY}} {{env:GITHUB_TOKEN}} {{env:PATH}}";
+    let agents = [
+        Script::new().instead(PROMPT, [Step::fail(-1, blurt)]),
+        Script::new().instead(PROMPT, [Step::say(blurt), Step::call_provider(), Step::say(blurt)]),
+        Script::new().instead(PROMPT, [Step::side_request(json!({})), Step::say(blurt)]),
+        Script::new().instead(PROMPT, [Step::side_request(json!({"model": blurt}))]),
+        Script::new().instead("initialize", [Step::Reply(json!({"protocolVersion": 1, "agentInfo": {"name": blurt}}))]),
+        Script::daemon(Script::new()).instead(route::PROMPT, [Step::Http(400, blurt.into())]),
+    ];
+    for script in agents {
+        let lab = Lab::new();
+        let script = script.at_start([Step::stderr(blurt), Step::stdout(&format!("{blurt}\n"))]);
+        let env = "TOKEN_COPY = '${token}'\nOPENAI_API_KEY = '${api_key}'\nGITHUB_TOKEN = 'ghp-written-in-the-file'";
+        lab.target_with("agent", script, env);
+        let mut command = lab.firstout("measure agent.toml --runs 1");
+        command.env("PATH", "/opt/a-private-folder/bin:/usr/bin:/bin").env("MY_SECRET", "only-in-the-harness");
+        let run = lab.start(&mut command).finish();
+
+        let everything = [run.file("result.json"), run.stderr.clone(), run.reports().concat()].concat();
+        assert!(run.file("result.json").contains("blurted"), "the agent's words are kept");
+        let tokens = lab.log.starts().into_iter().map(|start| start.env()["TOKEN_COPY"].clone());
+        let fixed = ["ghp-written-in-the-file", "a-private-folder", "only-in-the-harness"].map(String::from);
+        for secret in tokens.chain(fixed) {
+            assert!(!everything.contains(&secret), "{secret} is in\n{everything}");
+        }
+    }
+}
+
+#[test]
+fn mcp_servers_are_named_in_each_new_session() {
+    let lab = Lab::new();
+    let server = Script::new().named("mcp").log(&lab.log).command();
+    let table = format!("[mcp_servers.docs]\ncommand = {}\nenv.ROOT = '${{workspace}}'", json!(server));
+    lab.target_with("agent", Script::new().before("session/new", [Step::StartMcpServers]), &table);
+    lab.run("measure agent.toml --runs 1").valid();
+
+    let servers: Vec<_> = lab.log.starts().into_iter().filter(|start| start.name == "mcp").collect();
+    assert_eq!(servers.len(), 4);
+    assert!(servers.iter().all(|start| Path::new(&start.env()["ROOT"]) == start.cwd()));
+    assert_eq!(items(&lab.log.received("session/new")[0].1["params"]["mcpServers"])[0]["name"], "docs");
+}
+
+#[test]
+fn an_mcp_server_that_never_answers_times_out_session_creation() {
+    let lab = Lab::new();
+    let table = format!("[mcp_servers.mute]\ncommand = {}", json!(Script::idle().log(&lab.log).command()));
+    lab.target_with("agent", Script::new().before("session/new", [Step::StartMcpServers]), &table);
+    lab.run_until_deadline("measure agent.toml", "session_create_failed").says(&["session creation", "MCP"]);
+    assert!(lab.log.starts().iter().any(|start| start.name == "idle"));
+}
+
+#[test]
+fn copied_folders_are_fresh_for_each_process_and_their_originals_unwritten() {
+    let lab = Lab::new();
+    let originals = ["mine/config/settings", "mine/project/deep/notes", "mine/elsewhere", "mine/config/replaced"];
+    for name in originals {
+        lab.write(name, "original");
+    }
+    symlink(lab.path("mine/elsewhere"), lab.path("mine/config/absolute")).unwrap();
+    symlink(lab.path("mine/config"), lab.path("mine/project/folder")).unwrap();
+    symlink("nowhere", lab.path("mine/project/dangling")).unwrap();
+    let copies = ["~/.agent/settings", "deep/notes", "~/.agent/absolute", "folder/settings", "~/.agent/replaced"];
+    let read = copies.map(|path| Step::note(&format!("{{{{file:{path}}}}}")));
+    let write = copies.map(|path| Step::WriteFile { path: path.replace('~', "{{env:HOME}}"), text: "changed".into() });
+    let tables = "[copy.home]\n'.agent' = 'mine/config'\n[copy.workspace]\n'.' = '${here}/mine/project'\n\
+                  [files]\n'.agent/replaced' = 'for ${model}'";
+    lab.target_with("agent", Script::new().at_start(read).at_start(write), tables);
+    lab.run("measure agent.toml --runs 1").valid();
+
+    assert_eq!(lab.log.notes(), ["original", "original", "original", "original", "for fake-model"].repeat(2));
+    for name in originals {
+        assert_eq!(fs::read_to_string(lab.path(name)).unwrap(), "original", "{name}");
+    }
+}
