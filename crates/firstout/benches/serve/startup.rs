@@ -9,7 +9,7 @@ use crate::daemon::Daemon;
 use crate::peers::{Front, Qwen};
 use crate::{chunk_text, median, ms, pss_mib};
 
-const PAIRS: usize = 7;
+const PAIRS: usize = 5;
 const ANSWER: &str = "the answer";
 const ROWS: [&str; 4] =
     ["Listening (ms)", "Session ready (ms)", "First output (ms)", "Idle PSS without the agent (MiB)"];

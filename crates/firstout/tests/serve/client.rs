@@ -52,6 +52,7 @@ impl Connection {
         let (bearer, length) = (format!("Bearer {TOKEN}"), body.len().to_string());
         let mut all =
             BTreeMap::from([("host", &*self.address), ("authorization", &bearer), ("content-length", &length)]);
+        all.insert("content-type", "application/json");
         all.extend(headers.iter().copied());
         all.retain(|_, value| !value.is_empty());
         let head: Vec<_> = all.iter().map(|(name, value)| format!("{name}: {value}\r\n")).collect();
