@@ -72,7 +72,7 @@ fn an_exploration_stops_once_its_metric_is_decided() {
     let explore = |metric, by: f64, noise: f64| {
         let take = |arm: &str, pair: &Pair| {
             let mut stages = shifted(3, by);
-            stages[0] += if pair.pair_index % 2 == 0 { noise } else { -noise };
+            stages[0] += if pair.pair_index.is_multiple_of(2) { noise } else { -noise };
             run(arm, &[if arm == "control" { USUAL } else { stages }])
         };
         let config = PairedConfig::formal(protocol(7), variants(), 20).exploring(metric, 0x1234_5678);

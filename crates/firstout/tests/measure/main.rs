@@ -1,10 +1,13 @@
 //! The measuring commands, through the real binary.
 
 mod bad_input;
+mod browser;
 mod cleanup;
+mod explore;
 mod failures;
 mod formal;
 mod from_env;
+mod gate;
 mod hostile_text;
 mod identity;
 mod isolation;

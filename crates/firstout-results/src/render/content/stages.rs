@@ -100,7 +100,7 @@ fn stages(targets: &[(&str, &Series)], runs: &[ProcessRun]) -> Vec<Block> {
 
 fn costs(targets: &[&TargetSummary]) -> Table {
     let row = |target: &&TargetSummary| {
-        let p50 = |figure: Option<Distribution>, unit: f64| cell(figure.map(|figure| figure.p50 / unit));
+        let p50_mib = |bytes: Option<Distribution>| cell(bytes.map(|bytes| bytes.p50 / MEBIBYTE));
         let cold = target.series.metric(Metric::PRIMARY, 1);
         vec![
             target.variant.clone(),
@@ -108,9 +108,10 @@ fn costs(targets: &[&TargetSummary]) -> Table {
             format!("{} of {}", target.series.successful_runs, target.series.expected_runs),
             cell(cold.map(|cold| cold.min)),
             cell(cold.map(|cold| cold.max)),
-            p50(target.rss_bytes, MEBIBYTE),
-            p50(target.pss_bytes, MEBIBYTE),
-            p50(target.cpu_ms, 1.0),
+            p50_mib(target.rss_bytes),
+            p50_mib(target.pss_bytes),
+            // The kernel counts CPU time in ticks of 10 ms.
+            target.cpu_ms.map_or(cell(None), |cpu| format!("{:.0}", cpu.p50)),
         ]
     };
     let head = ["Target", "version", "valid", "fastest ms", "slowest ms", "RSS MiB", "PSS MiB", "CPU ms"];
