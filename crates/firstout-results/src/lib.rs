@@ -27,6 +27,7 @@ pub mod modes;
 pub mod render;
 mod stage;
 pub mod stats;
+pub mod timeline;
 pub mod turn;
 mod words;
 

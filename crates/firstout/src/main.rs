@@ -3,7 +3,6 @@
 mod commands;
 mod console;
 mod measuring;
-#[allow(dead_code)]
 mod otlp;
 
 use std::process::ExitCode;

@@ -3,6 +3,7 @@
 mod baseline;
 mod gate;
 mod pairs;
+mod profile;
 mod survey;
 
 pub use gate::GatePlan;

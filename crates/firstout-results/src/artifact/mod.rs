@@ -12,7 +12,7 @@ pub use failure::*;
 pub use platform::*;
 pub use sample::*;
 
-use crate::modes::{Baseline, Fatal, Gate, Mode, Paired, Rss, Survey};
+use crate::modes::{Baseline, Fatal, Gate, Mode, Paired, Profiled, Rss, Survey};
 
 pub const FORMAT_VERSION: u32 = 1;
 const BENCHMARK: &str = "daemon-first-output";
@@ -42,6 +42,7 @@ stored! {
         Paired(Paired),
         Rss(Rss),
         Gate(Gate),
+        Profile(Profiled),
         Failed(Fatal),
     }
 }
@@ -76,6 +77,7 @@ macro_rules! with_mode {
             Body::Paired($mode) => $work,
             Body::Rss($mode) => $work,
             Body::Gate($mode) => $work,
+            Body::Profile($mode) => $work,
             Body::Failed($mode) => $work,
         }
     };

@@ -1,5 +1,6 @@
 //! A report before it has a format. Every string is plain text, and may be hostile.
 
+use super::waterfall::Waterfall;
 use crate::Stage;
 use crate::stats::Interval;
 
@@ -23,6 +24,7 @@ pub(super) enum Block {
         text: String,
     },
     Bars(Vec<Bar>),
+    Waterfall(Waterfall),
     /// Every sample, by label. Only HTML draws it.
     Dots(Vec<(String, Vec<f64>)>),
     /// Only HTML draws it, so a table gives the same figures.

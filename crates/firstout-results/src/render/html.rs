@@ -33,6 +33,7 @@ fn block(content: &Block) -> Markup {
             Block::Table(rows) => (table(rows)),
             Block::Output { label, text } => { p.note { (inline(label)) ":" } pre { (inert(text.trim_end())) } },
             Block::Bars(rows) => (bars(rows)),
+            Block::Waterfall(chart) => (chart.html()),
             Block::Dots(rows) => (dots(rows)),
             Block::Deltas(rows) => (deltas(rows)),
             Block::Tree(branches) => ol.tree {

@@ -20,6 +20,7 @@ fn block(block: &Block) -> Option<String> {
         Block::Table(rows) => table(rows),
         Block::Output { label, text } => format!("{}:\n\n{}", paragraph(label), fenced(&inert(text.trim_end()))),
         Block::Bars(bars) => fenced(&Terminal { columns: 80, ..Terminal::PLAIN }.bars(bars)),
+        Block::Waterfall(chart) => fenced(&chart.text(Terminal::PLAIN)),
         Block::Tree(branches) => branches.iter().map(branch).collect::<Vec<_>>().join("\n"),
         Block::Details(title, inner) => {
             let summary = maud::html! { summary { (inline(title)) } }.into_string();

@@ -9,10 +9,13 @@ mod document;
 mod html;
 mod markdown;
 mod text;
+mod trace;
+mod waterfall;
 
 pub use bencher::bencher;
 pub use document::inert;
 pub use text::Terminal;
+pub use trace::trace;
 
 use crate::Artifact;
 

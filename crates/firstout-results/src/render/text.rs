@@ -38,6 +38,7 @@ impl Terminal {
                 lines.fold(format!("{}:", inline(label)), |shown, line| format!("{shown}\n  | {line}"))
             }
             Block::Bars(bars) => self.bars(bars),
+            Block::Waterfall(chart) => chart.text(self),
             Block::Tree(branches) => self.tree(branches),
             Block::Dots(_) | Block::Deltas(_) | Block::Details(..) => return None,
         })

@@ -7,6 +7,7 @@ mod completions;
 mod from_env;
 mod gate;
 mod measure;
+mod profile;
 mod report;
 mod rss;
 mod serve;
@@ -33,6 +34,7 @@ enum Command {
     Rss(rss::Args),
     Gate(gate::Args),
     FromEnv(from_env::Args),
+    Profile(profile::Args),
     Report(report::Args),
     Targets(targets::Args),
     Serve(serve::Args),
@@ -50,6 +52,7 @@ impl Cli {
             Command::Rss(args) => rss::run(&args),
             Command::Gate(args) => gate::run(&args),
             Command::FromEnv(args) => from_env::run(&args),
+            Command::Profile(args) => profile::run(&args),
             Command::Report(args) => report::run(&args),
             Command::Targets(args) => targets::run(&args),
             Command::Completions(args) => completions::run(&args),

@@ -3,6 +3,7 @@
 mod comparison;
 mod context;
 mod gates;
+mod profile;
 mod stages;
 
 use super::document::{Block, Document, Tone};
@@ -15,6 +16,7 @@ pub(super) fn of(artifact: &Artifact) -> Document {
         Body::Paired(paired) => ("compare", comparison::paired(paired)),
         Body::Rss(rss) => ("rss", gates::rss(rss)),
         Body::Gate(gate) => ("gate", gates::gate(gate)),
+        Body::Profile(profiled) => ("profile", profile::timeline(profiled)),
         Body::Failed(fatal) => (
             "did not run",
             vec![Block::Verdict(Tone::Bad, format!("{}: {}", fatal.failure.code, fatal.failure.message))],
@@ -28,6 +30,9 @@ pub(super) fn of(artifact: &Artifact) -> Document {
     }
     blocks.extend(content);
     blocks.extend(context::of(artifact));
+    if let Body::Profile(profiled) = &artifact.body {
+        blocks.extend(profile::largest_costs(profiled));
+    }
     Document { title: format!("firstout {command}"), blocks }
 }
 

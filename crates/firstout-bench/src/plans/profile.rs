@@ -1,0 +1,137 @@
+//! `profile`: one sample, with a sampler beside it.
+
+use std::io;
+use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
+
+use firstout_process::{Program, Reading, Recording, Sampler};
+use firstout_profile::Profile;
+use firstout_results::modes::Profiled;
+use firstout_results::timeline::{Sampling, Timeline, TimelineProcess};
+use firstout_results::{Artifact, Body, ProcessRun, Protocol, Timeouts, render};
+
+use crate::clock::Clock;
+use crate::sample::{Observer, Sample, Script, Slot};
+use crate::{Bench, BenchError, ResultFolder, Subject};
+
+impl Bench {
+    /// Also writes `trace.json`.
+    pub fn profile(
+        &self,
+        subject: &Subject,
+        timeouts: Timeouts,
+        folder: &ResultFolder,
+    ) -> Result<Artifact, BenchError> {
+        let artifact = self.run(folder.into(), async |harness| {
+            let protocol = Protocol::new(0, timeouts);
+            let sample = Sample { subject, protocol: &protocol, script: Script::Turns { sessions: 2 } };
+            let mut profiled = Profiled::new(protocol.clone(), subject.variant.clone());
+            harness.expect(2);
+            // The warm-up is watched too: if it fails, where it got stuck is what the user came for.
+            for measured in [false, true] {
+                harness.save(Body::Profile(profiled.clone()))?;
+                let mut watcher = Watcher::default();
+                let slot = Slot { variant: &subject.variant.name, measured, index: 1, ..Slot::default() };
+                let mut run = harness.take_observed(sample, slot, &mut watcher).await?;
+                if !measured && run.is_valid() {
+                    profiled.warmup_runs.push(run);
+                    continue;
+                }
+                match watcher.seen.transpose() {
+                    Ok(seen) => profiled.timeline = seen.map(|seen| seen.timeline(&run, timeouts)),
+                    Err(error) => drop(run.failure.get_or_insert(error.into())),
+                }
+                profiled.runs.push(run);
+                break;
+            }
+            Ok(harness.save(Body::Profile(profiled))?)
+        })?;
+        if let Some(trace) = render::trace(&artifact) {
+            folder.replace("trace.json", &trace)?;
+        }
+        Ok(artifact)
+    }
+}
+
+#[derive(Default)]
+struct Watcher {
+    sampler: Option<io::Result<Sampler>>,
+    seen: Option<io::Result<Seen>>,
+}
+
+struct Seen {
+    clock: Clock,
+    spawned_at: SystemTime,
+    ended: Instant,
+    recording: Recording,
+    profile: Option<Profile>,
+}
+
+impl Observer for Watcher {
+    fn initialize_meta(&self) -> Option<serde_json::Value> {
+        Some(firstout_profile::request_meta())
+    }
+
+    fn prepared(&mut self, keeper_pid: u32) {
+        self.sampler = Some(Sampler::start(keeper_pid));
+    }
+
+    fn finished(&mut self, clock: Clock, initialize_result: Option<&str>) {
+        let (ended, wall) = (Instant::now(), SystemTime::now());
+        self.seen = self.sampler.take().map(|sampler| {
+            let (spawned_at, recording) = (wall - (ended - clock.spawn), sampler?.finish()?);
+            Ok(Seen {
+                clock,
+                spawned_at,
+                ended,
+                recording,
+                profile: initialize_result.and_then(Profile::from_initialize_result),
+            })
+        });
+    }
+}
+
+impl Seen {
+    fn timeline(self, run: &ProcessRun, timeouts: Timeouts) -> Timeline {
+        let Recording { programs, looks, longest_gap, cpu, truncated } = &self.recording;
+        let mut processes: Vec<_> = programs.iter().map(|program| self.process(program)).collect();
+        // The start of the process that was spawned needs no estimate.
+        if let Some(first) = processes.first_mut().filter(|first| Some(first.pid) == run.pid) {
+            (first.began, first.readings[0][0]) = (0.0, 0.0);
+        }
+        // After a crash the harness waits for last words, which is none of the target's time.
+        let ended = processes.iter().map(|process| process.end_by(self.clock.ms(self.ended))).fold(0.0, f64::max);
+        let received = run.timestamps.daemon_ready.map(|ms| self.spawned_at + Duration::from_secs_f64(ms / 1e3));
+        let transport =
+            |(profile, received)| Profile::transport_ms(profile, received, Duration::from_millis(timeouts.boot));
+        Timeline {
+            spawned_at_epoch_ms: ms(self.spawned_at.duration_since(UNIX_EPOCH).unwrap_or_default()),
+            processes,
+            startup_profile: self.profile.as_ref().map(Profile::to_json),
+            response_transport_ms: self.profile.as_ref().zip(received).and_then(transport),
+            sampling: Sampling {
+                ended,
+                looks: *looks,
+                longest_gap_ms: ms(*longest_gap),
+                cpu_ms: ms(*cpu),
+                truncated: *truncated,
+            },
+        }
+    }
+
+    fn process(&self, program: &Program) -> TimelineProcess {
+        let reading = |reading: &Reading| [self.clock.ms(reading.at), ms(reading.cpu), ms(reading.queued)];
+        TimelineProcess {
+            pid: program.pid,
+            parent: program.parent,
+            program: program.name.program.clone(),
+            script: program.name.script.clone(),
+            began: self.clock.ms(program.began),
+            ended: program.ended.map(|ended| self.clock.ms(ended)),
+            readings: program.readings.iter().map(reading).collect(),
+        }
+    }
+}
+
+fn ms(duration: Duration) -> f64 {
+    duration.as_micros() as f64 / 1e3
+}

@@ -1,0 +1,143 @@
+//! One start of an agent, process by process. Times are milliseconds since the spawn.
+
+mod costs;
+mod own_profile;
+
+use std::collections::HashMap;
+
+pub use costs::{Cost, Holder};
+
+use crate::{ProcessRun, ProviderRequest, RequestRole, Stage};
+
+stored! {
+    #[derive(Default)]
+    pub struct Timeline {
+        /// The wall clock at the spawn, for the exported span.
+        pub spawned_at_epoch_ms: f64,
+        /// Parents come before their children.
+        pub processes: Vec<TimelineProcess>,
+        /// What was valid of the agent's own startup profile, in the form in which it is sent.
+        pub startup_profile: Option<serde_json::Value>,
+        /// How long the `initialize` response travelled, by the two wall clocks.
+        pub response_transport_ms: Option<f64>,
+        pub sampling: Sampling,
+    }
+
+    #[derive(Default)]
+    pub struct Sampling {
+        /// When the sample ended or failed.
+        pub ended: f64,
+        pub looks: u32,
+        pub longest_gap_ms: f64,
+        /// The sampler's own.
+        pub cpu_ms: f64,
+        /// It stopped early, at its limit of processes or readings.
+        pub truncated: bool,
+    }
+
+    /// One program. A process that calls `exec` has an entry for each, with the same pid.
+    #[derive(Default)]
+    pub struct TimelineProcess {
+        pub pid: u32,
+        /// The index of the entry that started this one, or that it replaced.
+        pub parent: Option<usize>,
+        /// A file name, as is the script. No other argument is stored.
+        pub program: String,
+        pub script: Option<String>,
+        pub began: f64,
+        /// Null if it was alive when the sample ended.
+        pub ended: Option<f64>,
+        /// Each is a time, the CPU time used until then, and the time that its main thread had queued for a core.
+        pub readings: Vec<[f64; 3]>,
+    }
+}
+
+/// What a process did in some stretch, in milliseconds. With several threads, `cpu` can exceed the stretch.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Usage {
+    pub(crate) cpu: f64,
+    pub(crate) queued: f64,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct StageSpan {
+    pub(crate) stage: Stage,
+    pub(crate) from: f64,
+    pub(crate) to: f64,
+}
+
+impl TimelineProcess {
+    pub(crate) fn usage(&self, from: f64, to: f64) -> Usage {
+        let (before, after) = (self.total_at(from), self.total_at(to));
+        Usage { cpu: after.cpu - before.cpu, queued: after.queued - before.queued }
+    }
+
+    fn total_at(&self, time: f64) -> Usage {
+        let next = self.readings.partition_point(|&[at, ..]| at <= time);
+        let Some(&[from, cpu, queued]) = self.readings[..next].last() else { return Usage::default() };
+        let Some(&[to, later_cpu, later_queued]) = self.readings.get(next) else { return Usage { cpu, queued } };
+        let share = (time - from) / (to - from);
+        Usage { cpu: cpu + share * (later_cpu - cpu), queued: queued + share * (later_queued - queued) }
+    }
+
+    fn lives_at(&self, time: f64) -> bool {
+        self.began <= time && self.ended.is_none_or(|ended| time < ended)
+    }
+
+    /// When it ended, or `limit` if it lived on.
+    pub fn end_by(&self, limit: f64) -> f64 {
+        self.ended.map_or(limit, |ended| ended.min(limit))
+    }
+}
+
+impl Timeline {
+    /// The consecutive stages of the wait. In a sample with no output, the last one runs until the failure.
+    pub(crate) fn stages(&self, run: &ProcessRun) -> Vec<StageSpan> {
+        let at = run.sessions.first().map(|session| session.timestamps.clone()).unwrap_or_default();
+        let ends = [
+            (Stage::Start, run.timestamps.daemon_ready),
+            (Stage::Session, at.session_ready),
+            (Stage::Dwell, at.prompt_start),
+            (Stage::Request, at.provider_request_arrival),
+            (Stage::Provider, at.provider_ready),
+            (Stage::Delivery, at.first_model_output),
+        ];
+        let last = at.first_model_output.unwrap_or(self.sampling.ended).max(0.0);
+        let mut from = 0.0;
+        let spans = ends.into_iter().map(|(stage, end)| {
+            let to = end.unwrap_or(last).max(from).min(last);
+            StageSpan { stage, from: std::mem::replace(&mut from, to), to }
+        });
+        spans.filter(|span| span.to > span.from).collect()
+    }
+
+    pub(crate) fn parent_of(&self, index: usize) -> Option<usize> {
+        // The test also keeps a damaged file from forming a cycle.
+        self.processes.get(index)?.parent.filter(|&parent| parent < index)
+    }
+
+    /// A name for each process, numbered from the second of a kind on.
+    pub(crate) fn names(&self) -> Vec<String> {
+        let mut seen = HashMap::<_, usize>::new();
+        let name = |process: &TimelineProcess| {
+            let name = match (&*process.program, &process.script) {
+                ("", _) => "an unnamed process".into(),
+                (program, Some(script)) => format!("{program} {script}"),
+                (program, None) => program.into(),
+            };
+            let count = seen.entry(name.clone()).and_modify(|count| *count += 1).or_insert(1);
+            if *count == 1 { name } else { format!("{name} ({count})") }
+        };
+        self.processes.iter().map(name).collect()
+    }
+}
+
+impl ProviderRequest {
+    pub(crate) fn label(&self) -> String {
+        match (self.role, &self.declared_as) {
+            (RequestRole::Measured, _) => "measured request".into(),
+            (RequestRole::Side, Some(name)) => format!("{name} side request"),
+            _ => "undeclared request".into(),
+        }
+    }
+}

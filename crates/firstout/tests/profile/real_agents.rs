@@ -1,0 +1,38 @@
+//! The five real agents.
+
+use testkit::real;
+
+use crate::lab::{Lab, Run, items, number};
+use crate::own_profile::shows_every_duration;
+use crate::{charged, process_named, processes};
+
+fn profile(preset: &str) -> Run {
+    let lab = Lab::new();
+    let run = lab.start(lab.firstout("profile --timeout 120").arg(preset).env("PATH", real::path())).finish().valid();
+    let unseen = items(&run.artifact["summary"]["costs"]).iter().filter(|cost| cost["holder"]["kind"] == "unseen");
+    assert_eq!(unseen.count(), 0, "{}", run.said());
+    run
+}
+
+#[test]
+#[ignore = "needs scripts/install-agents"]
+fn qwen_shows_its_profile_and_the_launchers_in_front_of_it() {
+    let run = profile("qwen").says(&["answered initialize, and began only after"]);
+    shows_every_duration(&run);
+    let parent = |index: usize| usize::try_from(processes(&run)[index]["parent"].as_u64().unwrap()).unwrap();
+    let worker = usize::try_from(run.artifact["summary"]["answeringProcess"].as_u64().unwrap()).unwrap();
+    assert_eq!(parent(parent(worker)), 0);
+    let launchers: f64 = (0..worker).map(|process| charged(&run, "start", process, "ms")).sum();
+    assert!(launchers > 0.95 * number(&processes(&run)[worker]["began"]), "{}", run.said());
+}
+
+#[test]
+#[ignore = "needs scripts/install-agents"]
+fn the_other_agents_have_their_processes_named() {
+    for (preset, name) in
+        [("gemini", "gemini"), ("opencode", "opencode"), ("codex", "codex-acp"), ("claude", "claude-agent-acp")]
+    {
+        let run = profile(preset);
+        assert!(charged(&run, "start", process_named(&run, name), "ms") > 0.0, "{}", run.said());
+    }
+}
