@@ -6,8 +6,7 @@ use crate::lab::{Lab, Run, items, number};
 use crate::own_profile::shows_every_duration;
 use crate::{charged, process_named, processes};
 
-fn profile(preset: &str) -> Run {
-    let lab = Lab::new();
+fn profile(lab: &Lab, preset: &str) -> Run {
     let run = lab.start(lab.firstout("profile --timeout 120").arg(preset).env("PATH", real::path())).finish().valid();
     let unseen = items(&run.artifact["summary"]["costs"]).iter().filter(|cost| cost["holder"]["kind"] == "unseen");
     assert_eq!(unseen.count(), 0, "{}", run.said());
@@ -17,7 +16,8 @@ fn profile(preset: &str) -> Run {
 #[test]
 #[ignore = "needs scripts/install-agents"]
 fn qwen_shows_its_profile_and_the_launchers_in_front_of_it() {
-    let run = profile("qwen").says(&["answered initialize, and began only after"]);
+    let lab = Lab::new();
+    let run = profile(&lab, "qwen").says(&["answered initialize, and began only after"]);
     shows_every_duration(&run);
     let parent = |index: usize| usize::try_from(processes(&run)[index]["parent"].as_u64().unwrap()).unwrap();
     let worker = usize::try_from(run.artifact["summary"]["answeringProcess"].as_u64().unwrap()).unwrap();
@@ -32,7 +32,7 @@ fn the_other_agents_have_their_processes_named() {
     for (preset, name) in
         [("gemini", "gemini"), ("opencode", "opencode"), ("codex", "codex-acp"), ("claude", "claude-agent-acp")]
     {
-        let run = profile(preset);
+        let run = profile(&Lab::new(), preset);
         assert!(charged(&run, "start", process_named(&run, name), "ms") > 0.0, "{}", run.said());
     }
 }
