@@ -54,9 +54,17 @@ impl Client {
     }
 
     pub(crate) fn call(&mut self, method: &str, params: &Value) -> Value {
-        self.write(
-            format!("{}\n", json!({"jsonrpc": "2.0", "id": method, "method": method, "params": params})).as_bytes(),
-        );
+        self.send(method, params);
+        self.result(method)
+    }
+
+    /// The method's name is also the request's id.
+    pub(crate) fn send(&mut self, method: &str, params: &Value) {
+        let request = json!({"jsonrpc": "2.0", "id": method, "method": method, "params": params});
+        self.write(format!("{request}\n").as_bytes());
+    }
+
+    pub(crate) fn result(&mut self, method: &str) -> Value {
         loop {
             let line = self.line().unwrap_or_else(|| panic!("no answer to {method}"));
             let frame: Value = serde_json::from_slice(&line).unwrap_or_default();

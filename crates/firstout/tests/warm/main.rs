@@ -3,6 +3,7 @@
 mod client;
 mod fallbacks;
 mod lifetime;
+mod real;
 mod scene;
 mod staleness;
 mod streams;

@@ -1,0 +1,102 @@
+//! The five real agents and a real client behind the shim.
+
+mod provider;
+mod trace;
+mod user;
+
+use std::io::{Read, Write};
+
+use serde_json::json;
+use testkit::real;
+
+use self::provider::ANSWER;
+use self::user::User;
+
+/// Sets the model in the agent's own configuration.
+fn set_model(user: &User, preset: &str, model: &str) {
+    let merge = |file: &str, settings: serde_json::Value| {
+        let path = user.scene.path(file);
+        let old = std::fs::read_to_string(&path).unwrap_or("{}".into());
+        user.scene.write(file, &firstout_targets::overlay(&path, &old, settings.to_string()).unwrap());
+    };
+    match preset {
+        "qwen" => merge(
+            "home/.qwen/settings.json",
+            json!({"model": {"name": model}, "security": {"auth": {"selectedType": "openai"}}}),
+        ),
+        "gemini" => merge("home/.gemini/settings.json", json!({"model": {"name": model}})),
+        "claude" => merge("home/.claude/settings.json", json!({"model": model})),
+        _ => user.write_preset_files(model),
+    }
+}
+
+fn changes_reach_the_provider(preset: &str, instructions: &str) {
+    let mut user = User::of(preset);
+    user.env.remove("OPENAI_MODEL");
+    let instruct = |text| user.scene.write(&format!("work/project/{instructions}"), text);
+    let launch = |outcome: &str, expected: [&str; 2]| {
+        user.provider.requests.lock().unwrap().clear();
+        user.warm_turn();
+        let request = user.provider.requests.lock().unwrap()[0].clone();
+        assert!(user.scene.outcome().contains(outcome), "{}", user.scene.control(&["status"]));
+        assert_eq!(expected.map(|text| request.contains(text)), [true; 2], "{expected:?}");
+        assert_eq!(user.scene.spares().len(), 1, "{}", user.scene.control(&["status"]));
+    };
+    set_model(&user, preset, "model-one");
+    instruct("Mind rule-one.");
+    launch("first launch", ["model-one", "rule-one"]);
+    launch("hit", ["model-one", "rule-one"]);
+    set_model(&user, preset, "model-two");
+    launch("changed since the spare started: ~/.", ["model-two", "rule-one"]);
+    instruct("Mind rule-two.");
+    launch(instructions, ["model-two", "rule-two"]);
+    launch("hit", ["model-two", "rule-two"]);
+    user.scene.control(&["stop"]);
+    testkit::wait_until("every process to end", || user.scene.processes().is_empty());
+}
+
+macro_rules! for_each_agent {
+    ($($preset:ident $instructions:literal)*) => {$(
+        mod $preset {
+            #[test]
+            #[ignore = "needs scripts/install-agents"]
+            fn a_changed_model_or_instruction_reaches_the_provider() {
+                super::changes_reach_the_provider(stringify!($preset), $instructions);
+            }
+
+            #[test]
+            #[ignore = "needs scripts/install-agents"]
+            fn all_that_it_reads_at_its_start_is_watched() {
+                super::trace::check(stringify!($preset));
+            }
+        }
+    )*};
+}
+
+for_each_agent!(qwen "QWEN.md" gemini "GEMINI.md" opencode "AGENTS.md" codex "AGENTS.md" claude "CLAUDE.md");
+
+#[test]
+#[ignore = "needs scripts/install-agents"]
+fn acpx_gets_hits() {
+    let user = User::of("gemini");
+    let agent = format!("{} warm -- {}", crate::scene::FIRSTOUT, user.agent.join(" "));
+    for outcome in ["first launch of this command in this directory", "hit", "hit"] {
+        let output =
+            user.command(real::client("acpx")).args(["--agent", &agent, "exec", "Reply briefly."]).output().unwrap();
+        assert!(output.status.success() && String::from_utf8_lossy(&output.stdout).contains(ANSWER), "{output:?}");
+        assert_eq!(user.scene.outcome(), outcome);
+        user.wait_until_idle();
+    }
+}
+
+#[test]
+#[ignore = "needs scripts/install-agents"]
+fn the_port_that_a_spare_opens_wants_a_password() {
+    let user = User::of("opencode");
+    user.warm_turn();
+    let mut port = testkit::wait_for("the spare's port", || std::net::TcpStream::connect("127.0.0.1:4096").ok());
+    port.write_all(b"GET /session HTTP/1.1\r\nHost: 127.0.0.1\r\n\r\n").unwrap();
+    let mut status = [0; 12];
+    port.read_exact(&mut status).unwrap();
+    assert_eq!(String::from_utf8_lossy(&status), "HTTP/1.1 401");
+}
