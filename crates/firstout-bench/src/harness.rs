@@ -1,16 +1,18 @@
 //! What a plan works with: it takes samples one after another, and saves the artifact in between.
 
+use std::collections::HashMap;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use firstout_process::{CpuTicks, Keeper, Scratch, cpu_ticks};
 use firstout_results::{
-    Arms, Artifact, Body, Failure, FailureCode, PROMPT_LENGTH, Platform, ProcessRun, Status, Timeouts,
+    Arms, Artifact, Body, Failure, FailureCode, PROMPT_LENGTH, Platform, ProcessRun, Protocol, Status, Timeouts,
 };
 use tokio::time::timeout;
 
 use crate::bench::{Place, now};
 use crate::provider::{Provider, Rules};
+use crate::residence::Residence;
 use crate::sample::{Launcher, Observer, Sample, Script, Slot};
 use crate::sandbox::{Endpoint, Sandbox};
 use crate::{Bench, BenchError, Progress, Subject, platform};
@@ -35,6 +37,8 @@ pub(crate) struct Harness<'a> {
     serial: usize,
     /// Keepers whose trees could not be verified as gone.
     unverified: Vec<Keeper>,
+    /// By the name of the subject that lives there.
+    residences: HashMap<String, Residence>,
     captured_at: String,
     platform: Platform,
     artifact: Option<Artifact>,
@@ -53,6 +57,7 @@ impl<'a> Harness<'a> {
             scratch: scratch.map_err(BenchError::harness("make a folder in TMPDIR"))?,
             serial: 0,
             unverified: Vec::new(),
+            residences: HashMap::new(),
             captured_at: now(),
             platform,
             artifact: None,
@@ -75,6 +80,24 @@ impl<'a> Harness<'a> {
 
     pub(crate) fn with_caches(&mut self, arms: Arms<&Subject>) -> Arms<Subject> {
         arms.map(|subject| self.with_cache(subject))
+    }
+
+    /// From now on the samples of `subject` share one home, in place of a fresh one each.
+    pub(crate) fn move_in(
+        &mut self,
+        subject: &Subject,
+        protocol: &Protocol,
+        uses_spare: bool,
+    ) -> Result<(), BenchError> {
+        let residence = Residence::new(self.new_path(), subject, protocol, uses_spare);
+        self.residences.insert(subject.variant.name.clone(), residence.map_err(BenchError::harness("prepare a home"))?);
+        Ok(())
+    }
+
+    pub(crate) fn move_out(&mut self) -> Result<(), BenchError> {
+        let residences = std::mem::take(&mut self.residences);
+        let mut unused = residences.values().filter(|_| !self.is_tainted());
+        unused.try_for_each(|it| Scratch::remove(&it.sandbox.root)).map_err(BenchError::harness("remove a home"))
     }
 
     /// Whether a tree may still be running, in which case no further sample would be sound.
@@ -126,6 +149,15 @@ impl<'a> Harness<'a> {
         run: &mut ProcessRun,
         observer: &mut impl Observer,
     ) -> Result<(), Failure> {
+        let prompts = self.prompts(sample.script);
+        let (scratch, interrupts) = (&self.scratch, &self.bench.interrupts);
+        if let Some(residence) = self.residences.get_mut(&sample.subject.variant.name) {
+            let (sandbox, ledger) = (&residence.sandbox, Some(&residence.provider.ledger));
+            let launcher = Launcher { sample, sandbox, scratch, ledger, prompts: &prompts, interrupts };
+            self.unverified.extend(residence.launch(&launcher, run).await?);
+            residence.learn_from(run);
+            return Ok(());
+        }
         let settings = &sample.subject.settings;
         let rules = Rules::new(settings, matches!(sample.script, Script::Idle { .. }));
         let provider = self.place.real.is_none().then(|| Provider::start(rules, sample.protocol)).transpose()?;
@@ -133,15 +165,8 @@ impl<'a> Harness<'a> {
         let sandbox = Sandbox::new(root, settings, self.place.real.map_or_else(fake, Endpoint::Real));
         sandbox.furnish(settings)?;
 
-        let prompts = self.prompts(sample.script);
-        let launcher = Launcher {
-            sample,
-            sandbox: &sandbox,
-            scratch: &self.scratch,
-            ledger: provider.as_ref().map(|provider| &provider.ledger),
-            prompts: &prompts,
-            interrupts: &self.bench.interrupts,
-        };
+        let ledger = provider.as_ref().map(|provider| &provider.ledger);
+        let launcher = Launcher { sample, sandbox: &sandbox, scratch, ledger, prompts: &prompts, interrupts };
         self.unverified.extend(launcher.launch(run, observer).await?);
 
         let limit = Duration::from_millis(sample.protocol.timeouts_ms.provider_shutdown);

@@ -14,13 +14,15 @@ mod plans;
 mod platform;
 mod provider;
 mod real;
+mod residence;
 mod sample;
 mod sandbox;
+mod spare;
 mod subject;
 
 pub use bench::{Bench, Interrupter, Progress};
 pub use error::BenchError;
 pub use folder::{ResultFolder, read_artifact};
-pub use plans::{Comparison, GatePlan, RssPlan, SurveyPlan};
+pub use plans::{Comparison, GatePlan, RssPlan, SurveyPlan, TunePlan};
 pub use real::RealAccess;
 pub use subject::Subject;

@@ -34,6 +34,8 @@ pub struct Settings {
     pub local_updates: BTreeMap<String, LocalUpdate>,
     #[serde(skip_serializing)]
     pub warm: Option<crate::WarmRules>,
+    #[serde(skip_serializing)]
+    pub(crate) remedies: BTreeMap<String, crate::Remedy>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -5,7 +5,9 @@ mod gate;
 mod pairs;
 mod profile;
 mod survey;
+mod tune;
 
 pub use gate::GatePlan;
 pub use pairs::{Comparison, RssPlan};
 pub use survey::SurveyPlan;
+pub use tune::TunePlan;

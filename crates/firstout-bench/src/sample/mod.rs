@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use firstout_results::{ProcessRun, Protocol};
 pub(crate) use lifecycle::Launcher;
+pub(crate) use tree::resources;
 
 use crate::Subject;
 use crate::clock::Clock;

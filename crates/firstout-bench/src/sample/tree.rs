@@ -15,7 +15,7 @@ const READINGS_PER_PERIOD: u32 = 8;
 /// A process looks like its parent between `fork` and `exec`, but not for this long.
 const FORK_TO_EXEC: Duration = Duration::from_millis(100);
 
-pub(super) fn resources(keeper_pid: u32, sessions: usize) -> io::Result<Resources> {
+pub(crate) fn resources(keeper_pid: u32, sessions: usize) -> io::Result<Resources> {
     let tree = descendants(keeper_pid)?;
     let Memory { rss_bytes, pss_bytes } = Memory::of(tree.iter().map(|process| process.pid))?;
     let cpu_ms = tree.iter().map(|process| process.cpu_time).sum::<Duration>().as_millis() as f64;

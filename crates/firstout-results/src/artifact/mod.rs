@@ -12,7 +12,7 @@ pub use failure::*;
 pub use platform::*;
 pub use sample::*;
 
-use crate::modes::{Baseline, Fatal, Gate, Mode, Paired, Profiled, Rss, Survey};
+use crate::modes::{Baseline, Fatal, Gate, Mode, Paired, Profiled, Rss, Survey, Tune};
 
 pub const FORMAT_VERSION: u32 = 1;
 const BENCHMARK: &str = "daemon-first-output";
@@ -43,6 +43,7 @@ stored! {
         Rss(Rss),
         Gate(Gate),
         Profile(Profiled),
+        Tune(Tune),
         Failed(Fatal),
     }
 }
@@ -78,6 +79,7 @@ macro_rules! with_mode {
             Body::Rss($mode) => $work,
             Body::Gate($mode) => $work,
             Body::Profile($mode) => $work,
+            Body::Tune($mode) => $work,
             Body::Failed($mode) => $work,
         }
     };

@@ -8,6 +8,7 @@ mod profiled;
 mod rss;
 mod series;
 mod survey;
+mod tune;
 
 use std::collections::BTreeMap;
 
@@ -19,6 +20,7 @@ pub use profiled::Profiled;
 pub use rss::{MemoryGate, Rss};
 pub use series::{MetricSummary, Series};
 pub use survey::{Survey, TargetSummary};
+pub use tune::{Advice, DeclaredRemedy, Setup, Trial, Tune, TuneConfig};
 
 use crate::{Decision, Failure, FailureCode, Outcome, ProcessRun, Variant};
 

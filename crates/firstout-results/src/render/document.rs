@@ -23,6 +23,11 @@ pub(super) enum Block {
         label: String,
         text: String,
     },
+    /// To be copied as it is, so it is neither cut nor wrapped.
+    Code {
+        label: String,
+        text: String,
+    },
     Bars(Vec<Bar>),
     Waterfall(Waterfall),
     /// Every sample, by label. Only HTML draws it.

@@ -31,7 +31,7 @@ fn block(content: &Block) -> Markup {
             Block::Note(text) => p.note { (inline(text)) },
             Block::Warning(text) => p.warning { strong { "Warning: " } (inline(text)) },
             Block::Table(rows) => (table(rows)),
-            Block::Output { label, text } => { p.note { (inline(label)) ":" } pre { (inert(text.trim_end())) } },
+            Block::Output { label, text } | Block::Code { label, text } => { p.note { (inline(label)) ":" } pre { (inert(text.trim_end())) } },
             Block::Bars(rows) => (bars(rows)),
             Block::Waterfall(chart) => (chart.html()),
             Block::Dots(rows) => (dots(rows)),

@@ -18,7 +18,9 @@ fn block(block: &Block) -> Option<String> {
         Block::Text(text) | Block::Note(text) => paragraph(text),
         Block::Warning(text) => format!("> **Warning:** {}", escape(text)),
         Block::Table(rows) => table(rows),
-        Block::Output { label, text } => format!("{}:\n\n{}", paragraph(label), fenced(&inert(text.trim_end()))),
+        Block::Output { label, text } | Block::Code { label, text } => {
+            format!("{}:\n\n{}", paragraph(label), fenced(&inert(text.trim_end())))
+        }
         Block::Bars(bars) => fenced(&Terminal { columns: 80, ..Terminal::PLAIN }.bars(bars)),
         Block::Waterfall(chart) => fenced(&chart.text(Terminal::PLAIN)),
         Block::Tree(branches) => branches.iter().map(branch).collect::<Vec<_>>().join("\n"),

@@ -37,6 +37,7 @@ impl Terminal {
                 let lines = text.lines().skip(text.lines().count().saturating_sub(OUTPUT_LINES));
                 lines.fold(format!("{}:", inline(label)), |shown, line| format!("{shown}\n  | {line}"))
             }
+            Block::Code { label, text } => format!("{}:\n\n{}", inline(label), inert(text)),
             Block::Bars(bars) => self.bars(bars),
             Block::Waterfall(chart) => chart.text(self),
             Block::Tree(branches) => self.tree(branches),

@@ -12,6 +12,7 @@ mod report;
 mod rss;
 mod serve;
 mod targets;
+mod tune;
 mod warm;
 
 use std::process::ExitCode;
@@ -35,6 +36,7 @@ enum Command {
     Gate(gate::Args),
     FromEnv(from_env::Args),
     Profile(profile::Args),
+    Tune(tune::Args),
     Report(report::Args),
     Targets(targets::Args),
     Serve(serve::Args),
@@ -53,6 +55,7 @@ impl Cli {
             Command::Gate(args) => gate::run(&args),
             Command::FromEnv(args) => from_env::run(&args),
             Command::Profile(args) => profile::run(&args),
+            Command::Tune(args) => tune::run(&args),
             Command::Report(args) => report::run(&args),
             Command::Targets(args) => targets::run(&args),
             Command::Completions(args) => completions::run(&args),

@@ -5,6 +5,7 @@ mod context;
 mod gates;
 mod profile;
 mod stages;
+mod tune;
 
 use super::document::{Block, Document, Tone};
 use crate::{Artifact, Body, Decision, Outcome, Status};
@@ -17,6 +18,7 @@ pub(super) fn of(artifact: &Artifact) -> Document {
         Body::Rss(rss) => ("rss", gates::rss(rss)),
         Body::Gate(gate) => ("gate", gates::gate(gate)),
         Body::Profile(profiled) => ("profile", profile::timeline(profiled)),
+        Body::Tune(tuned) => ("tune", tune::tune(tuned)),
         Body::Failed(fatal) => (
             "did not run",
             vec![Block::Verdict(Tone::Bad, format!("{}: {}", fatal.failure.code, fatal.failure.message))],

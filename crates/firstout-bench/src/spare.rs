@@ -1,0 +1,115 @@
+//! Gets a spare waiting before a sample, through the real `firstout warm`.
+
+use std::io;
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+use firstout_process::{Keeper, Launch, Pipes, Tail};
+use firstout_results::{Failure, FailureCode, Resources};
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::Value;
+use tokio::time::sleep;
+
+use crate::clock::{Clock, within};
+use crate::sample::{Launcher, Observer, resources};
+
+/// A spare has finished starting once it uses less than this CPU time in one such period.
+const IDLE_CPU_MS: f64 = 35.0;
+const IDLE_PERIOD: Duration = Duration::from_millis(500);
+const ASK_AGAIN: Duration = Duration::from_millis(10);
+
+/// The shim as one sandbox runs it. Its state folder is in that sandbox too.
+pub(crate) struct Shim(Launch);
+
+pub(crate) struct Spare {
+    /// Has adopted the spare, and so ends it whatever happens to this process.
+    keeper: Keeper,
+    pub(crate) idle: Resources,
+}
+
+impl Shim {
+    pub(crate) fn of(launcher: &Launcher<'_>) -> Self {
+        let grace = Duration::from_millis(launcher.sample.protocol.timeouts_ms.grace);
+        Self(launcher.sandbox.launch(launcher.sample.subject, grace))
+    }
+
+    fn run(&self, arguments: &[&str]) -> io::Result<Vec<u8>> {
+        let mut command = Command::new(&self.0.program);
+        command.arg("warm").args(arguments).env_clear().envs(self.0.env.iter().cloned());
+        Ok(command.stdin(Stdio::null()).output()?.stdout)
+    }
+
+    fn status(&self) -> io::Result<Value> {
+        Ok(serde_json::from_slice(&self.run(&["status", "--json"])?)?)
+    }
+
+    fn launches(&self) -> io::Result<u64> {
+        let status = self.status()?;
+        Ok(["hits", "misses"].iter().filter_map(|key| status[key].as_u64()).sum())
+    }
+
+    pub(crate) fn require_hit(&self) -> Result<(), Failure> {
+        match self.status()?["launches"].as_array().and_then(|all| all.last()?["reason"].as_str()) {
+            Some(reason) => Err(FailureCode::HarnessError.because(format!("`firstout warm` started cold: {reason}"))),
+            None => Ok(()),
+        }
+    }
+}
+
+impl Observer for Shim {
+    /// Forbids the next spare, which would start during the next sample and outlive this one's keeper.
+    fn finished(&mut self, _: Clock, _: Option<&str>) {
+        let _ = self.run(&["stop"]);
+    }
+}
+
+impl Spare {
+    /// Returns once the spare is idle, and no sooner than `start_time`: a start may also wait for something.
+    pub(crate) async fn start(shim: &Shim, launcher: &Launcher<'_>, start_time: Duration) -> Result<Self, Failure> {
+        let (mut keeper, pipes) = Keeper::start(shim.0.clone(), Some(launcher.scratch)).await?;
+        let limit = launcher.sample.protocol.timeouts_ms.boot;
+        let getting_ready = async {
+            leave_spare(shim, &mut keeper, pipes).await?;
+            let ready_at = Instant::now() + start_time;
+            let mut before = resources(keeper.pid(), 0)?;
+            loop {
+                sleep(IDLE_PERIOD).await;
+                let now = resources(keeper.pid(), 0)?;
+                if (now.cpu_ms - before.cpu_ms).abs() < IDLE_CPU_MS && Instant::now() >= ready_at {
+                    return Ok(now);
+                }
+                before = now;
+            }
+        };
+        let idle = tokio::select! {
+            idle = within(limit, FailureCode::DaemonBootTimeout, "idle spare", getting_ready) => idle,
+            () = launcher.interrupts.reach(1) => Err(FailureCode::HarnessError.because("the run was interrupted")),
+        };
+        if idle.is_err() {
+            let _ = keeper.kill().await;
+        }
+        idle.map(|idle| Self { keeper, idle })
+    }
+
+    /// Returns the keeper if its tree could not be verified as gone.
+    pub(crate) async fn end(mut self) -> Option<Keeper> {
+        (!self.keeper.stop().await.is_ok_and(|cleanup| cleanup.verified)).then_some(self.keeper)
+    }
+}
+
+/// A launch that is ended as soon as it is on record, which is enough to leave a spare.
+async fn leave_spare(shim: &Shim, keeper: &mut Keeper, pipes: Pipes) -> Result<(), Failure> {
+    let Pipes { stdin, stdout, stderr } = pipes;
+    tokio::spawn(Tail::new(0).drain(stdout));
+    tokio::spawn(Tail::new(0).drain(stderr));
+    let before = shim.launches()?;
+    let pid = keeper.spawn().await?;
+    while shim.launches()? == before {
+        sleep(ASK_AGAIN).await;
+    }
+    // The keeper leaves its leader unreaped, so the pid is still the shim's.
+    let _ = Pid::from_raw(pid.cast_signed()).map(|shim| kill_process(shim, Signal::TERM));
+    drop(stdin);
+    keeper.exited().await?;
+    Ok(())
+}

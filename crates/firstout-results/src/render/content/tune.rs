@@ -1,0 +1,83 @@
+//! The report of `tune`: each gain with its interval and its price, then what to paste.
+
+use serde_json::json;
+
+use super::{cell, verdict};
+use crate::modes::{Advice, DeclaredRemedy, Trial, Tune};
+use crate::render::document::{Block, Delta, Table, Tone};
+use crate::stats::{Finding, MATERIAL_MS};
+use crate::words::{range, signed};
+
+pub(super) fn tune(tune: &Tune) -> Vec<Block> {
+    let mut blocks = verdict(&tune.summary.decision);
+    if !tune.trials.is_empty() {
+        let head = ["First output, in ms", "as installed", "with it", "change", "95% interval", "pairs", "finding"];
+        blocks.push(Block::Table(Table::new(&head, tune.trials.iter().map(row))));
+        blocks.push(Block::Deltas(tune.trials.iter().filter_map(delta).collect()));
+        blocks.push(Block::Note(
+            "Each row is a comparison of its own, which stops as soon as it is decided. A change is the median over \
+             its pairs. Rows with warm are hits; a miss gets only the other remedies."
+                .into(),
+        ));
+    }
+    blocks.push(Block::Heading("What each remedy costs".into()));
+    blocks.extend(tune.config.remedies.iter().map(|remedy| Block::Text(price(tune, remedy))));
+    blocks.extend(tune.summary.advice.iter().flat_map(|advice| to_paste(&tune.config.variant.name, advice)));
+    blocks
+}
+
+fn row(trial: &Trial) -> Vec<String> {
+    let total = trial.total();
+    let finding = match total.as_ref().map(|total| total.finding) {
+        _ if trial.has_failed() => "failed".into(),
+        _ if !trial.is_over() => "unfinished".into(),
+        _ if trial.share_left().is_some() => "faster".into(),
+        Some(Finding::Faster) => format!("under {MATERIAL_MS} ms"),
+        Some(Finding::Slower) => "slower".into(),
+        Some(Finding::NoDifference) => "no difference".into(),
+        Some(Finding::TooNoisy) | None => "too noisy to tell".into(),
+    };
+    let total = total.as_ref();
+    vec![
+        trial.name(),
+        cell(total.map(|total| total.arms.control.p50)),
+        cell(total.map(|total| total.arms.candidate.p50)),
+        total.map_or(cell(None), |total| signed(total.median_delta_ms)),
+        total.map_or(cell(None), |total| range(total.sequence_ci95)),
+        trial.comparison.samples.valid_count().to_string(),
+        finding,
+    ]
+}
+
+fn delta(trial: &Trial) -> Option<Delta> {
+    let total = trial.total()?;
+    let tone = if trial.share_left().is_some() { Tone::Good } else { Tone::Neutral };
+    Some(Delta { label: trial.name(), median_ms: total.median_delta_ms, interval: total.sequence_ci95, tone })
+}
+
+fn price(tune: &Tune, remedy: &DeclaredRemedy) -> String {
+    let DeclaredRemedy { name, price, uses_spare, skipped } = remedy;
+    if let Some(why) = skipped {
+        return format!("{name}: not tried, because {why}.");
+    }
+    let memory =
+        |trial: &Trial| Some(format!("{:.0} MiB with {}", trial.spare_bytes()? / f64::from(1 << 20), trial.name()));
+    let measured: Vec<_> = tune.trials.iter().filter(|_| *uses_spare).filter_map(memory).collect();
+    if measured.is_empty() {
+        format!("{name}: {price}")
+    } else {
+        format!("{name}: {price} The spare held {}.", measured.join(", and "))
+    }
+}
+
+fn to_paste(name: &str, advice: &Advice) -> [Block; 4] {
+    let (command, env) = (&advice.setup.command, &advice.setup.env);
+    let server = json!({ "type": "custom", "command": command.first(), "args": command.get(1..), "env": env });
+    let settings = json!({ "agent_servers": { format!("{name} (tuned)"): server } });
+    [
+        Block::Heading("To use it".into()),
+        Block::Code { label: "In Zed's settings.json".into(), text: format!("{settings:#}") },
+        Block::Code { label: "The command for other clients".into(), text: advice.shell_command.clone() },
+        Block::Note("Keep any keys and variables that you give the agent today. No file of yours was changed.".into()),
+    ]
+}

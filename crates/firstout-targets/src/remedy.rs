@@ -1,0 +1,94 @@
+//! The `[remedies]` table: changes to how an agent is started, which `tune` tries.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use serde::Deserialize;
+
+use crate::{Settings, Target, Template, WarmRules, packages_behind};
+
+const SPARE_PRICE: &str = "A spare holds memory for up to 30 minutes after each launch. The first launch in a \
+                           project gains nothing, nor does one after a change to the agent's files or environment.";
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Remedy {
+    /// What the user gives up for it.
+    pub price: String,
+    #[serde(default)]
+    pub env: BTreeMap<String, String>,
+    /// Gives Node a compile cache that outlives the process.
+    #[serde(default)]
+    pub compile_cache: bool,
+    /// The file to run in place of the launcher: a path inside its package, or inside one that it depends on.
+    pub skip_to: Option<String>,
+    /// What to run that file with.
+    #[serde(default)]
+    pub interpreter: Vec<String>,
+    /// Starts the agent through `firstout warm`.
+    #[serde(skip)]
+    pub uses_spare: bool,
+}
+
+impl Remedy {
+    /// The name of the remedy that every target with a `[warm]` table has.
+    pub const WARM: &str = "warm";
+}
+
+impl Settings {
+    /// The declared remedies by name, and last `warm`.
+    pub fn remedies(&self) -> Vec<(String, Remedy)> {
+        let spare =
+            || (Remedy::WARM.into(), Remedy { price: SPARE_PRICE.into(), uses_spare: true, ..Remedy::default() });
+        let declared =
+            self.remedies.clone().into_iter().filter(|(name, _)| self.warm.is_none() || name != Remedy::WARM);
+        declared.chain(self.warm.is_some().then(spare)).collect()
+    }
+}
+
+impl Target {
+    /// This target with the commands and variables of `remedies`. The error says why one does not fit it.
+    pub fn with_remedies(&self, remedies: &[&Remedy]) -> Result<Self, String> {
+        let mut settings = self.settings.clone();
+        for remedy in remedies {
+            settings.env.extend(remedy.env.iter().map(|(name, value)| (name.clone(), Template::literal(value))));
+        }
+        if let Some((file, remedy)) = remedies.iter().find_map(|remedy| Some((remedy.skip_to.as_ref()?, remedy))) {
+            settings.command = self.without_launcher(file, &remedy.interpreter)?;
+        }
+        if remedies.iter().any(|remedy| remedy.uses_spare) {
+            let firstout = std::env::current_exe().map_err(|error| format!("firstout cannot find itself: {error}"))?;
+            let mut words = vec![firstout.to_string_lossy().into_owned(), "warm".into()];
+            words.extend(self.settings.warm.iter().flat_map(own_patterns).flat_map(|path| ["--watch".into(), path]));
+            words.push("--".into());
+            settings.command.splice(..0, words.iter().map(|word| Template::literal(word)));
+        }
+        Ok(Self { name: self.name.clone(), settings })
+    }
+
+    fn without_launcher(&self, file: &str, interpreter: &[String]) -> Result<Vec<Template>, String> {
+        let command = &self.settings.command;
+        let launcher =
+            command[0].as_literal().and_then(|path| PathBuf::from(path).canonicalize().ok()).unwrap_or_default();
+        let found =
+            packages_behind(&launcher).into_iter().map(|package| package.folder.join(file)).find(|it| it.is_file());
+        let entry = found
+            .filter(|entry| *entry != launcher)
+            .ok_or(format!("the command is no launcher with a {file} behind it"))?;
+        let mut words = interpreter.to_vec();
+        if let Some(program) = words.first_mut() {
+            *program =
+                which::which(&program).map_err(|_| format!("{program} is not on PATH"))?.to_string_lossy().into();
+        }
+        words.push(entry.to_string_lossy().into());
+        Ok(words.iter().map(|word| Template::literal(word)).chain(command[1..].iter().cloned()).collect())
+    }
+}
+
+/// What the shim does not know by itself: it has the presets, and no target file.
+fn own_patterns(rules: &WarmRules) -> Vec<String> {
+    let inherited = WarmRules::of_presets().find(|preset| preset.programs == rules.programs).unwrap_or_default();
+    let known: Vec<_> = inherited.patterns().collect();
+    let own = rules.patterns().filter(|pattern| !known.contains(pattern));
+    own.flat_map(|pattern| pattern.split('|').map(String::from).collect::<Vec<_>>()).collect()
+}
