@@ -21,7 +21,7 @@ pub use linux::host::{CpuTicks, Host, cpu_ticks, load_average};
 pub use linux::inherited::inherited_settings;
 pub use linux::naming::Name;
 pub use linux::network::Network;
-pub use linux::orphan::become_orphan;
+pub use linux::orphan::{become_orphan, fork_helper};
 pub use linux::private::{Peer, PrivateFolder};
 pub use linux::sampler::{Program, Reading, Recording, Sampler};
 pub use linux::signals::{SignalQueue, exit_like, signal_name, unblock_all as unblock_signals};

@@ -1,11 +1,13 @@
-//! Runs this binary again, as a keeper or a planter.
+//! Starts keepers and planters.
 
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
-use std::process::{Child, Stdio};
+use std::process::Stdio;
 use std::time::Duration;
+
+use rustix::process::{Pid, WaitOptions, waitpid};
 
 use crate::wire::{self, Role};
 use crate::{keeper, planter, spare};
@@ -20,28 +22,30 @@ const PATIENCE: Duration = Duration::from_secs(10);
 pub(crate) struct Helper {
     pub(crate) socket: UnixStream,
     /// Exits at once, leaving the helper an orphan.
-    go_between: Child,
+    go_between: u32,
 }
 
 impl Helper {
     /// The helper inherits the environment, directory and limits, and passes them on to the agent.
+    /// Call it before any thread is started.
     pub(crate) fn start(role: &Role) -> io::Result<Self> {
         let (socket, theirs) = UnixStream::pair()?;
-        let go_between = firstout_process::this_binary()
-            .args(["warm", HELPER_SUBCOMMAND])
-            .stdin(OwnedFd::from(theirs))
-            .stdout(Stdio::null())
-            .stderr(Stdio::null())
-            .process_group(0)
-            .spawn()?;
+        let go_between = if let Role::SpareKeeper(_) = role {
+            // Nobody waits for this one, and it lives long: in `ps` it should not look like a launch.
+            let mut command = firstout_process::this_binary();
+            command.args(["warm", HELPER_SUBCOMMAND]).process_group(0);
+            command.stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?.id()
+        } else {
+            firstout_process::fork_helper(theirs.into(), run_helper)?
+        };
         wire::set_patience(&socket, PATIENCE)?;
         wire::send(&socket, role)?;
         Ok(Self { socket, go_between })
     }
 
     /// Reaps the go-between, which takes as long as the helper needs to start.
-    pub(crate) fn into_socket(mut self) -> UnixStream {
-        let _ = self.go_between.wait();
+    pub(crate) fn into_socket(self) -> UnixStream {
+        let _ = Pid::from_raw(self.go_between.cast_signed()).map(|child| waitpid(Some(child), WaitOptions::empty()));
         self.socket
     }
 }

@@ -2,7 +2,7 @@
 
 mod pump;
 
-use std::io::{self, PipeReader, PipeWriter, Write};
+use std::io::{self, PipeReader, PipeWriter};
 use std::net::Shutdown;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
@@ -54,8 +54,6 @@ pub(crate) struct Relay {
     signals: SignalQueue,
     input: Arc<Flow>,
     output: Arc<Flow>,
-    /// A byte for each output pump lets it begin.
-    output_held: PipeWriter,
     /// Dropping it tells the output pumps that the tree is gone, even if a stranger still holds its pipes.
     tree_alive: PipeWriter,
     /// Ends when the client's input has.
@@ -66,11 +64,11 @@ pub(crate) struct Relay {
 
 impl Relay {
     /// The input pump is the last thing that can fail, so after an error the client's bytes are untouched.
-    pub(crate) fn start_input(agent: Agent) -> io::Result<Self> {
+    pub(crate) fn start(agent: Agent) -> io::Result<Self> {
         let signals = SignalQueue::open(&SignalQueue::FORWARDED)?;
-        let (held, tree, input_open, output_open) = (io::pipe()?, io::pipe()?, io::pipe()?, io::pipe()?);
+        let (tree, input_open, output_open) = (io::pipe()?, io::pipe()?, io::pipe()?);
         let (input, output) = (Arc::new(Flow::new()), Arc::new(Flow::new()));
-        let gates = Arc::new(pump::Gates { held: held.0, tree_alive: tree.0, _open: output_open.1 });
+        let gates = Arc::new(pump::Gates { tree_alive: tree.0, _open: output_open.1 });
         let [stdout, stderr] = agent.outputs;
         pump::start_output(stdout, Standard::Output, Arc::clone(&output), Arc::clone(&gates))?;
         pump::start_output(stderr, Standard::Error, Arc::new(Flow::new()), gates)?;
@@ -80,15 +78,10 @@ impl Relay {
             signals,
             input,
             output,
-            output_held: held.1,
             tree_alive: tree.1,
             input_open: input_open.0,
             output_open: output_open.0,
         })
-    }
-
-    pub(crate) fn start_output(&mut self) {
-        let _ = self.output_held.write_all(&[0; 2]);
     }
 
     /// Returns when the agent's tree is gone, its output is delivered and the next spare is on offer.

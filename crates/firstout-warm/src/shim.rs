@@ -55,14 +55,12 @@ fn stand_in(request: &Request) -> Result<std::convert::Infallible, Reason> {
     };
     let wants_spare = !matches!(outcome, Outcome::Miss(Reason::NoPreset(_)));
 
-    // The agent works on the client's first message meanwhile. Its answer waits, since a client that has
-    // seen it may kill us at once.
-    let mut relay = Relay::start_input(agent).inspect_err(|_| drop(firstout_process::unblock_signals()))?;
+    // Before the relay, since a client that has seen an answer may kill us at once.
     let planter = record(outcome).and_then(|stops| {
         wants_spare.then(|| Helper::start(&Role::Planter(Planting { request: request.clone(), stops }))).transpose()
     });
     let planter = planter.inspect_err(|error| notify(&Reason::Failed(error.to_string()))).ok().flatten();
-    relay.start_output();
+    let relay = Relay::start(agent).inspect_err(|_| drop(firstout_process::unblock_signals()))?;
     firstout_process::exit_like(relay.run(planter.map(Planter::new)))
 }
 

@@ -2,13 +2,35 @@
 
 use std::fs;
 use std::io;
+use std::os::fd::OwnedFd;
 
 use super::{check, detach, signals};
+
+/// Runs `helper` in a copy of this process, with `stdin` and no output, and returns that child's pid.
+/// It saves the milliseconds that loading this binary again would take. The caller must have one thread.
+pub fn fork_helper(stdin: OwnedFd, helper: fn() -> io::Result<()>) -> io::Result<u32> {
+    // SAFETY: there is one thread, so no lock is held in the copy.
+    let child = check(unsafe { libc::fork() })?;
+    if child != 0 {
+        return Ok(child.cast_unsigned());
+    }
+    let run = move || {
+        rustix::process::setpgid(None, None)?;
+        rustix::stdio::dup2_stdin(stdin)?;
+        let null = fs::File::create("/dev/null")?;
+        rustix::stdio::dup2_stdout(&null)?;
+        rustix::stdio::dup2_stderr(null)?;
+        helper()
+    };
+    let succeeded = matches!(std::panic::catch_unwind(run), Ok(Ok(())));
+    // SAFETY: the copy ends here, so nothing that the caller owns is used or dropped in it.
+    unsafe { libc::_exit((!succeeded).into()) }
+}
 
 /// Goes on in a process that is no descendant of the caller's parent, in a session of its own, with no
 /// descriptor but the standard three and no signal blocked. The calling process exits with code 0.
 ///
-/// Call it first thing, before any thread is started or any file is opened.
+/// Call it first thing, in `main` or under [`fork_helper`].
 pub fn become_orphan() -> io::Result<()> {
     // SAFETY: there is one thread, and the parent leaves without running any more code of ours.
     unsafe {
@@ -21,7 +43,7 @@ pub fn become_orphan() -> io::Result<()> {
     let open: Vec<libc::c_int> =
         fs::read_dir("/proc/self/fd")?.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok()).collect();
     for descriptor in open.into_iter().filter(|&descriptor| descriptor > 2) {
-        // SAFETY: nothing in this process owns a descriptor yet.
+        // SAFETY: nothing that this process goes on to run owns a descriptor yet.
         unsafe { libc::close(descriptor) };
     }
     signals::unblock_all()

@@ -46,7 +46,6 @@ impl Flow {
 
 /// Pipes that carry nothing but their own end, shared by the output pumps.
 pub(super) struct Gates {
-    pub(super) held: PipeReader,
     pub(super) tree_alive: PipeReader,
     pub(super) _open: PipeWriter,
 }
@@ -118,10 +117,6 @@ pub(super) fn start_output(
             flow.note(Some(Instant::now()));
             written
         };
-        // The relay writes a byte to let us go; it closes the pipe without one if it could not start.
-        if read(gates.held.as_fd(), &mut [0]).is_none() {
-            return;
-        }
         let mut buffer = vec![0; CHUNK];
         let mut flowing = held.is_empty() || deliver(&held);
         drop(held);

@@ -78,7 +78,7 @@ fn killing_the_shim_ends_a_stubborn_tree_and_nothing_else() {
         assert_eq!(scene.outcome(), outcome);
     }
     assert_eq!(scene.control(&["stop"]), "Stopped 1 spare.\n");
-    assert_eq!(scene.log.live_processes(), [stranger.child.id()]);
+    wait_until("only the stranger to be left", || scene.log.live_processes() == [stranger.child.id()]);
     assert!(stranger.child.try_wait().unwrap().is_none());
 }
 
