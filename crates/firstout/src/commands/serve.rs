@@ -1,7 +1,7 @@
 //! `firstout serve`.
 
 use std::ffi::OsString;
-use std::io::{self, Read, Write};
+use std::io::{self, BufRead, Read, Write};
 use std::num::{NonZeroU32, NonZeroUsize};
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
@@ -35,10 +35,11 @@ pub(crate) struct Args {
     #[arg(
         long,
         allow_hyphen_values = true,
+        value_parser = not_a_flag,
         help = "The bearer token [default: FIRSTOUT_SERVER_TOKEN, QWEN_SERVER_TOKEN, or a new one shown on stderr]"
     )]
     token: Option<String>,
-    /// Read the bearer token from stdin
+    /// Read the bearer token from the first line of stdin
     #[arg(long, conflicts_with = "token")]
     token_stdin: bool,
     /// The directory that the agent works in
@@ -48,19 +49,19 @@ pub(crate) struct Args {
     #[arg(long)]
     require_auth: bool,
     /// Accept this Host header too, as NAME or NAME:PORT; may be repeated
-    #[arg(long, value_name = "HOST")]
+    #[arg(long, value_name = "HOST", value_parser = host)]
     allow_host: Vec<String>,
     /// Let pages at this origin call the daemon; may be repeated
     #[arg(long, value_name = "ORIGIN", value_parser = origin)]
     allow_origin: Vec<String>,
+    /// The agent's command, which runs in the workspace [default: firstout agent]
+    #[arg(last = true, value_name = "AGENT")]
+    agent: Vec<OsString>,
     #[command(flatten)]
     limits: Box<LimitArgs>,
     // `qwen serve` takes these to do what this daemon always does.
     #[arg(long, hide = true, alias = "http-bridge", overrides_with = "no_web")]
     no_web: bool,
-    /// The agent's command [default: firstout agent]
-    #[arg(last = true, value_name = "AGENT")]
-    agent: Vec<OsString>,
 }
 
 #[derive(clap::Args)]
@@ -126,6 +127,16 @@ impl From<LimitArgs> for Limits {
     }
 }
 
+/// With the variable unset, `--token $TOKEN --require-auth` would make the next flag the token.
+fn not_a_flag(text: &str) -> Result<String, &'static str> {
+    let is_flag = text.starts_with("--") && text.bytes().all(|byte| byte == b'-' || byte.is_ascii_lowercase());
+    if is_flag { Err("expected a token, and found a flag") } else { Ok(text.into()) }
+}
+
+fn host(text: &str) -> Result<String, &'static str> {
+    if text.contains(['/', '*']) { Err("expected one exact NAME or NAME:PORT") } else { Ok(text.into()) }
+}
+
 fn origin(text: &str) -> Result<String, &'static str> {
     let origin = text.trim_end_matches('/');
     match origin.split_once("://") {
@@ -181,7 +192,10 @@ fn serve(args: Args) -> Result<(), String> {
 fn given_token(args: &Args) -> Result<Option<Token>, String> {
     let variable = |name| Some((name, std::env::var_os(name)?.to_string_lossy().into_owned()));
     let found = if args.token_stdin {
-        let text = io::read_to_string(io::stdin().take(2 * Token::MAX_BYTES as u64));
+        // A terminal, or a parent that keeps the pipe, ends the line and not the input.
+        let mut lines = io::stdin().lock().take(2 * Token::MAX_BYTES as u64).lines();
+        let is_blank = |line: &String| line.trim_start_matches('\u{FEFF}').trim().is_empty();
+        let text = lines.find(|line| !line.as_ref().is_ok_and(is_blank)).unwrap_or_else(|| Ok(String::new()));
         Some(("--token-stdin", text.map_err(|error| format!("--token-stdin: {error}"))?))
     } else {
         args.token.clone().map(|text| ("--token", text)).or_else(|| TOKEN_VARIABLES.into_iter().find_map(variable))

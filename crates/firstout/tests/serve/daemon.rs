@@ -22,6 +22,7 @@ pub(crate) struct Daemon {
 pub(crate) fn serve(flags: &[&str]) -> Command {
     let mut command = Command::new(FIRSTOUT);
     command.args(["serve", "--port", "0"]).args(flags).env_clear().env("FIRSTOUT_SERVER_TOKEN", TOKEN);
+    command.stdin(Stdio::null());
     command
 }
 
@@ -41,7 +42,7 @@ impl Daemon {
             command.current_dir(folder.path());
         }
         let stderr = File::create(folder.path().join("stderr")).unwrap();
-        let mut process = command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(stderr).spawn().unwrap();
+        let mut process = command.stdout(Stdio::piped()).stderr(stderr).spawn().unwrap();
         let line = BufReader::new(process.stdout.take().unwrap()).lines().next().map(Result::unwrap);
         let address = line.as_ref().and_then(|line| line.split_once(" serve listening on http://"));
         let address = address.and_then(|(_, rest)| rest.split(' ').next()).unwrap_or_default().to_owned();

@@ -151,6 +151,8 @@ fn bad_usage_names_its_cause_and_exits_with_2() {
     for (flags, cause) in [
         (["--workspace", "/no/such/folder"], "/no/such/folder"),
         (["--token", " "], "--token: the token must be"),
+        (["--token", "--require-auth"], "expected a token"),
+        (["--allow-host", "https://proxy.test"], "NAME or NAME:PORT"),
         (["--", "no-such-agent"], "cannot find the agent no-such-agent"),
         (["--allow-origin", "*"], "one exact origin"),
         (["--port", &port], "cannot listen on 127.0.0.1 port"),

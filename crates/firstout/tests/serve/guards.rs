@@ -1,5 +1,7 @@
 //! The token, `Host` and `Origin`, and the limits on requests.
 
+use std::io::Write;
+
 use serde_json::json;
 use testkit::{Log, Script, Signal, Step, wait_until};
 
@@ -37,6 +39,13 @@ fn the_flag_wins_over_the_variables_and_the_sdks_own_variable_works() {
     let flag = format!("--token={TOKEN}");
     Daemon::spawn(serve(&[&flag, "--"]).args(&command).env("FIRSTOUT_SERVER_TOKEN", "another")).create();
     Daemon::spawn(serve(&["--"]).args(&command).env_clear().env("QWEN_SERVER_TOKEN", format!("{TOKEN}\r\n"))).create();
+}
+
+#[test]
+fn a_token_on_stdin_ends_with_its_line() {
+    let (stdin, mut still_open) = std::io::pipe().unwrap();
+    write!(still_open, "\u{FEFF}\r\n{TOKEN}\r\n").unwrap();
+    Daemon::spawn(serve(&["--token-stdin", "--"]).args(Script::new().command()).env_clear().stdin(stdin)).create();
 }
 
 #[test]
