@@ -40,6 +40,8 @@ pub struct Limits {
     pub session_bytes: usize,
     /// Events and history of all sessions.
     pub total_bytes: usize,
+    /// How long a reader may take nothing while its unread events leave no room for more.
+    pub stall_timeout: Duration,
     /// For the agent's answer to anything but a prompt or a restore.
     pub request_timeout: Duration,
     pub restore_timeout: Duration,

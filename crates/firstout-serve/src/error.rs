@@ -3,10 +3,10 @@
 use axum::Json;
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use firstout_acp::{METHOD_NOT_FOUND, RpcError};
+use firstout_acp::METHOD_NOT_FOUND;
 use serde_json::{Map, Value};
 
-const RETRY_AFTER_SECONDS: u64 = 5;
+pub(crate) const RETRY_AFTER_SECONDS: u64 = 5;
 
 pub(crate) type Result<T, E = ApiError> = std::result::Result<T, E>;
 
@@ -48,14 +48,15 @@ impl ApiError {
     }
 
     /// The agent's own error, with its numeric code.
-    pub(crate) fn from_agent(method: &str, error: RpcError) -> Self {
-        if error.code == METHOD_NOT_FOUND {
-            return Self::unsupported(method);
-        }
-        let refusal = Self::new(StatusCode::INTERNAL_SERVER_ERROR, error.code, error.message);
-        match error.data.and_then(|data| serde_json::from_str::<Value>(data.get()).ok()) {
-            Some(data) => refusal.with("data", data),
-            None => refusal,
+    pub(crate) fn from_agent(method: &str, error: &Value) -> Self {
+        match (error["code"].as_i64(), error["message"].as_str(), &error["data"]) {
+            (Some(METHOD_NOT_FOUND), ..) => Self::unsupported(method),
+            (Some(code), Some(message), Value::Null) => Self::new(StatusCode::INTERNAL_SERVER_ERROR, code, message),
+            (Some(code), Some(message), data) => {
+                Self::new(StatusCode::INTERNAL_SERVER_ERROR, code, message).with("data", data.clone())
+            }
+            _ => Self::bad_answer(format!("The agent answered {method} with a malformed error"))
+                .with("data", error.clone()),
         }
     }
 

@@ -19,6 +19,7 @@ use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use crate::bridge::Bridge;
+use crate::error::RETRY_AFTER_SECONDS;
 use crate::{Config, Handshake, http};
 
 const HEADER_BYTES: usize = 16 << 10;
@@ -162,10 +163,10 @@ async fn serve(mut stream: TcpStream, router: Router, stop: CancellationToken) {
 fn refuse(stream: TcpStream, limit: usize) -> io::Result<TcpStream> {
     let message = format!("The daemon already has {limit} connections (--max-connections)");
     let body = serde_json::json!({"error": message, "code": "connection_limit_exceeded", "limit": limit}).to_string();
-    let head =
-        "HTTP/1.1 503 Service Unavailable\r\nconnection: close\r\nretry-after: 5\r\ncontent-type: application/json";
+    let head = "HTTP/1.1 503 Service Unavailable\r\nconnection: close\r\ncontent-type: application/json";
+    let head = format!("{head}\r\nretry-after: {RETRY_AFTER_SECONDS}\r\ncontent-length: {}", body.len());
     let mut stream = stream.into_std()?;
-    stream.write_all(format!("{head}\r\ncontent-length: {}\r\n\r\n{body}", body.len()).as_bytes())?;
+    stream.write_all(format!("{head}\r\n\r\n{body}").as_bytes())?;
     TcpStream::from_std(stream)
 }
 

@@ -45,6 +45,11 @@ impl Token {
         if self.0.len() < DISTINCTIVE_LENGTH { text } else { text.replace(&self.0, "[token]") }
     }
 
+    /// Cut the text after this, not before: a cut could leave half a token.
+    pub(crate) fn redact_bytes(&self, bytes: &[u8]) -> String {
+        self.redact(String::from_utf8_lossy(bytes).into_owned())
+    }
+
     /// The time taken tells at most the token's length.
     pub(crate) fn matches(&self, offered: &[u8]) -> bool {
         self.0.as_bytes().ct_eq(offered).into()

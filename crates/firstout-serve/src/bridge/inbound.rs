@@ -2,12 +2,12 @@
 
 use std::borrow::Cow;
 
-use firstout_acp::{FrameReader, METHOD_NOT_FOUND, Message, RpcError, decode, encode};
+use firstout_acp::{FrameReader, METHOD_NOT_FOUND, Message, decode, encode};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use tokio::net::unix::pipe;
 
-use super::link::fields;
+use super::json::fields;
 use super::{Bridge, State};
 use crate::error::ApiError;
 use crate::events::{Event, Origin};
@@ -81,7 +81,7 @@ impl State {
     fn handle_response(&mut self, id: &RawValue, outcome: Result<&RawValue, &RawValue>, line: &[u8]) {
         match (id.get().parse().ok().and_then(|id| self.take_call(id)), outcome) {
             (Some(call), _) => {
-                let outcome = outcome.map_err(|error| ApiError::from_agent(call.method, RpcError::from_raw(error)));
+                let outcome = outcome.map_err(|error| ApiError::from_agent(call.method, &fields(error)));
                 (call.then)(self, outcome);
             }
             (None, Ok(result)) => self.release_if_unwanted(&fields(result)),
@@ -120,8 +120,7 @@ impl State {
         self.record.noise_lines += 1;
         if self.record.noise_lines <= NOISE_LINES_LOGGED {
             let bridge = self.bridge();
-            // Cut after redacting, so that the cut cannot leave half a token.
-            let mut text = bridge.config.token.redact(String::from_utf8_lossy(noise).into_owned());
+            let mut text = bridge.config.token.redact_bytes(noise);
             text.truncate(text.floor_char_boundary(NOISE_BYTES_LOGGED));
             bridge.log.line(format!("not relayed from the agent's stdout: {text}"));
         }

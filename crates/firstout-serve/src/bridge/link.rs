@@ -150,8 +150,3 @@ impl State {
         self.link.as_mut()?.calls.remove(&id)
     }
 }
-
-/// A result that is read for a few fields. What cannot be read has none of them.
-pub(super) fn fields(result: &RawValue) -> Value {
-    serde_json::from_str(result.get()).unwrap_or_default()
-}

@@ -3,9 +3,11 @@
 //! All of it is one [`State`] under one lock, which is never held across an `await`. The answer to a call
 //! is handled by a closure, under that lock, before the agent's next frame is looked at.
 
+mod closing;
 mod inbound;
-mod lifecycle;
+mod json;
 mod link;
+mod opening;
 mod permissions;
 mod report;
 mod session;
@@ -20,8 +22,8 @@ use std::time::{Duration, Instant};
 use tokio::sync::{oneshot, watch};
 use tokio::task::AbortHandle;
 
-pub(crate) use lifecycle::{Attachment, Restore, Scope, Wishes};
 use link::Link;
+pub(crate) use opening::{Attachment, Restore, Scope, Wishes};
 pub(crate) use permissions::Vote;
 use session::Session;
 pub(crate) use settings::Setting;
@@ -59,7 +61,7 @@ struct State {
     sessions: HashMap<String, Session>,
     /// The session of scope `single`.
     shared: Option<String>,
-    opening: lifecycle::Opening,
+    opening: opening::Opening,
     queues: turns::Queues,
     record: Record,
 }
@@ -75,7 +77,7 @@ impl Bridge {
                 link: None,
                 sessions: HashMap::new(),
                 shared: None,
-                opening: lifecycle::Opening::default(),
+                opening: opening::Opening::default(),
                 queues: turns::Queues::default(),
                 record: Record::default(),
             }),

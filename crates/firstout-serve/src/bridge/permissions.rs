@@ -1,6 +1,7 @@
 //! The agent's permission requests. The first vote decides, and anything but a vote answers "cancelled".
 
 use std::collections::{BTreeMap, VecDeque};
+use std::time::Instant;
 
 use axum::http::StatusCode;
 use firstout_acp::encode;
@@ -9,7 +10,7 @@ use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Map, Value, json};
 use uuid::Uuid;
 
-use super::link::fields;
+use super::json::fields;
 use super::session::Session;
 use super::{Bridge, Caller, State, Timer};
 use crate::error::{ApiError, Result};
@@ -78,6 +79,11 @@ impl Ballots {
 }
 
 impl Session {
+    /// A request that crossed a cancel would keep the cancelled turn waiting for a vote.
+    fn can_ask(&self) -> bool {
+        self.ballots.open_count() < OPEN_BALLOTS && !self.turn.as_ref().is_some_and(|turn| turn.cancelled)
+    }
+
     /// Returns the lines that the agent is owed.
     pub(super) fn cancel_ballots(&mut self) -> Vec<Vec<u8>> {
         (0..self.ballots.open.len()).map(|_| self.settle(0, &Vote::cancelled(), None)).collect()
@@ -116,9 +122,11 @@ impl State {
             self.after(timeout, move |state| state.cancel_ballot(|ballot| ballot.id == id))
         });
         let session = self.sessions.get_mut(&session_id);
-        let Some(session) = session.filter(|session| session.ballots.open_count() < OPEN_BALLOTS) else {
+        let Some(session) = session.filter(|session| session.can_ask()) else {
             return self.send(encode::result(call, Vote::cancelled()));
         };
+        // However long the work took, the wait for a vote starts now.
+        session.last_used = Instant::now();
         let (origin, raw_id) = (session.origin(), to_raw_value(&id).expect("a string"));
         params.insert("requestId".into(), &raw_id);
         session.journal.publish(Event::new("permission_request", &origin, params));

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::link::fields;
+use super::json::fields;
 use super::session::{Session, timestamp};
 use super::{Bridge, Phase, State, answer};
 use crate::error::Result;
@@ -115,7 +115,7 @@ impl Bridge {
         });
         if full {
             let stderr = state.record.stderr.as_ref().map(firstout_process::Tail::bytes).unwrap_or_default();
-            let stderr = config.token.redact(String::from_utf8_lossy(&stderr).into_owned());
+            let stderr = config.token.redact_bytes(&stderr);
             status["full"] = json!({"sessions": state.statuses(&config.workspace), "agentStderrTail": stderr});
         }
         status

@@ -8,7 +8,7 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use uuid::Uuid;
 
-use super::link::fields;
+use super::json::fields;
 use super::permissions::Ballots;
 use super::settings::{Setting, Settings};
 use super::turns::{Prompt, Turn};

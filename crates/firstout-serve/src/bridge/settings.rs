@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
-use super::link::fields;
+use super::json::fields;
 use super::{Bridge, Caller, answer};
 use crate::error::{ApiError, Result};
 use crate::events::Origin;
@@ -150,6 +150,8 @@ impl Bridge {
     /// Changes a setting in the agent, tells the session's readers, and returns the route's answer.
     pub(crate) async fn set(&self, caller: &Caller, setting: Setting, value: String) -> Result<Value> {
         let (id, origin) = (caller.session.clone(), Origin::new(None, caller.client.as_deref()));
+        // A refusal is an event that the agent has no part in, so pausing the agent does not bound it.
+        self.events.make_room().await;
         let replied = {
             let mut state = self.state();
             let session = state.session(caller)?;

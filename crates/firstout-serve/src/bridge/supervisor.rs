@@ -12,7 +12,8 @@ use tokio::net::unix::pipe;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
-use super::link::{Abilities, Link, fields};
+use super::json::fields;
+use super::link::{Abilities, Link};
 use super::{Bridge, State};
 use crate::error::{ApiError, Result};
 
@@ -172,8 +173,8 @@ impl Bridge {
         let cause = ending.fault.clone().or(ending.exit.map(|exit| exit.to_string()));
         let cause = cause.as_deref().unwrap_or("it closed its input or output");
         let mut message = format!("The agent {}: {cause}", if was_ready { "ended" } else { "did not start" });
-        let bytes = stderr.bytes();
-        let tail = String::from_utf8_lossy(&bytes[bytes.len().saturating_sub(STDERR_BYTES_IN_MESSAGE)..]);
+        let stderr = self.config.token.redact_bytes(&stderr.bytes());
+        let tail = &stderr[stderr.ceil_char_boundary(stderr.len().saturating_sub(STDERR_BYTES_IN_MESSAGE))..];
         if !tail.trim().is_empty() {
             let _ = write!(message, "; its stderr ends with: {}", tail.trim());
         }

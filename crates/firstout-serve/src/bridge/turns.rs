@@ -9,7 +9,8 @@ use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
 use uuid::Uuid;
 
-use super::link::{Link, fields};
+use super::json::fields;
+use super::link::Link;
 use super::session::Session;
 use super::{Bridge, Caller, State};
 use crate::error::{ApiError, Result};
@@ -36,7 +37,7 @@ pub(super) struct Turn {
     pub(super) after: u64,
     call: Option<u64>,
     waited: bool,
-    cancelled: bool,
+    pub(super) cancelled: bool,
 }
 
 /// Figures over the queues of all sessions.
@@ -121,14 +122,15 @@ impl Bridge {
     pub(crate) fn cancel(&self, caller: &Caller) -> Result<()> {
         let mut state = self.state();
         let session = state.session(caller)?;
-        let Some(turn) = &mut session.turn else { return Ok(()) };
-        if !std::mem::replace(&mut turn.cancelled, true) {
+        if let Some(turn) = &mut session.turn
+            && !std::mem::replace(&mut turn.cancelled, true)
+        {
             let origin = Origin::new(Some(&turn.id), caller.client.as_deref());
             session.announce("prompt_cancelled", &origin, json!({}));
         }
+        let notice = session.turn.is_some().then(|| cancellation(&caller.session));
         let answers = session.cancel_ballots();
-        state.send(cancellation(&caller.session));
-        state.send_all(answers);
+        state.send_all(notice.into_iter().chain(answers));
         Ok(())
     }
 }

@@ -16,7 +16,7 @@ pub(super) struct History {
     closed: VecDeque<Event>,
     closed_bytes: usize,
     open: Option<Message>,
-    /// Whether its start has been dropped.
+    /// Whether its start is missing.
     pub(super) truncated: bool,
 }
 

@@ -107,8 +107,9 @@ impl Journal {
         self.with(|ring| ring.trim(Instant::now()));
     }
 
-    pub(crate) fn seed(&self) {
-        self.with(Ring::seed);
+    /// `whole` is false if the agent restored the session without replaying it.
+    pub(crate) fn seed(&self, whole: bool) {
+        self.with(|ring| ring.seed(whole));
     }
 
     /// Events after `running_after` belong to the turn that is still running.

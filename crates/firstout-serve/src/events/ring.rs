@@ -11,9 +11,6 @@ use super::event::Event;
 use super::history::History;
 use crate::Limits;
 
-/// How long a reader may take nothing while its unread events leave no room for more.
-pub(super) const STALL: Duration = Duration::from_millis(900);
-
 /// How long a turn's events wait for a client that posts its prompt first and subscribes second.
 const RESERVATION: Duration = Duration::from_secs(2);
 
@@ -146,7 +143,8 @@ impl Ring {
     }
 
     /// Marks the events so far as a replayed transcript, which no stream may pass off as live output.
-    pub(super) fn seed(&mut self) {
+    pub(super) fn seed(&mut self, whole: bool) {
+        self.history.truncated |= !whole;
         self.seeded_through = self.last_id;
         self.retire_while(|_| true);
     }
@@ -240,10 +238,10 @@ impl Ring {
 
     /// Drops each reader that has stalled, and returns when the next one would count as stalled.
     pub(super) fn evict_stalled(&mut self, now: Instant) -> Option<Instant> {
-        let (last_id, oldest_unread) = (self.last_id, self.read_by_all());
+        let (last_id, oldest_unread, stall) = (self.last_id, self.read_by_all(), self.limits.stall_timeout);
         let holds = |reader: &Reader| !reader.evicted && reader.after == oldest_unread && reader.after < last_id;
         let mut evicted = false;
-        for reader in self.readers.iter_mut().filter(|reader| holds(reader) && now >= reader.moved_at + STALL) {
+        for reader in self.readers.iter_mut().filter(|reader| holds(reader) && now >= reader.moved_at + stall) {
             let data = json!({
                 "reason": "queue_overflow",
                 "droppedAfter": reader.after,
@@ -259,7 +257,7 @@ impl Ring {
             self.trim(now);
             return Some(now);
         }
-        self.readers.iter().filter(|reader| holds(reader)).map(|reader| reader.moved_at + STALL).min()
+        self.readers.iter().filter(|reader| holds(reader)).map(|reader| reader.moved_at + stall).min()
     }
 
     /// Gives up what no reader still needs, oldest first, until at most `limit` bytes are left.

@@ -8,11 +8,12 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
 
-use super::ring::{Ring, STALL};
+use super::ring::Ring;
 use super::store::Store;
 use super::{Event, Origin, Start};
 use crate::Limits;
 
+const STALL: Duration = Duration::from_secs(1);
 const LIMITS: Limits = Limits {
     sessions: None,
     pending_prompts: None,
@@ -21,6 +22,7 @@ const LIMITS: Limits = Limits {
     history_bytes: 2000,
     session_bytes: 10_000,
     total_bytes: 20_000,
+    stall_timeout: STALL,
     request_timeout: Duration::ZERO,
     restore_timeout: Duration::ZERO,
     permission_timeout: None,
@@ -73,7 +75,7 @@ fn a_cursor_gets_what_follows_it_or_the_reason_why_not() {
     assert_eq!(outline(ring, from(u64::MAX), now), json!(["epoch_reset", 3, 4, 5, 6, "replay_complete"]));
     let other_epoch = Start { epoch: Some("other".into()), ..from(5) };
     assert_eq!(outline(ring, other_epoch, now), json!(["epoch_reset", 3, 4, 5, 6, "replay_complete"]));
-    ring.seed();
+    ring.seed(true);
     assert_eq!(outline(ring, from(0), now), json!(["seeded_replay_not_in_ring", "replay_complete"]));
     assert_eq!(outline(ring, from(6), now), json!(["replay_complete"]));
 }

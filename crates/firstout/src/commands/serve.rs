@@ -88,6 +88,9 @@ struct LimitArgs {
     /// Events and history of all sessions
     #[arg(long, value_name = "BYTES", default_value = "268435456")]
     max_total_event_bytes: NonZeroUsize,
+    /// Until a reader that takes nothing, and leaves no room for more events, is evicted
+    #[arg(long, value_name = "MS", default_value = "900")]
+    reader_stall_timeout_ms: NonZeroU32,
     /// For the agent to answer initialize, session/new and other short requests
     #[arg(long, value_name = "MS", default_value = "60000")]
     initialize_timeout_ms: NonZeroU32,
@@ -118,6 +121,7 @@ impl From<LimitArgs> for Limits {
             history_bytes: args.compacted_replay_max_bytes.get(),
             session_bytes: args.max_session_event_bytes.get(),
             total_bytes: args.max_total_event_bytes.get(),
+            stall_timeout: time(args.reader_stall_timeout_ms),
             request_timeout: time(args.initialize_timeout_ms),
             restore_timeout: time(args.session_restore_timeout_ms),
             permission_timeout: optional_time(args.permission_response_timeout_ms),

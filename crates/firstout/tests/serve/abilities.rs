@@ -49,7 +49,7 @@ fn an_agent_with_no_extras_chats_and_the_rest_is_refused_by_name() {
     session.post("/approval-mode", &json!({"mode": "plan"})).refused(501, "agent_unsupported");
     session.post("/model", &json!({"modelId": "large"})).refused(501, "agent_unsupported");
     assert_eq!(said(session.post("/load", &json!({})).expect(200)["compactedReplay"].as_array().unwrap()), ["hi"]);
-    let listed = daemon.get(&format!("/workspace/{}/sessions", daemon.workspace().replace('/', "%2F"))).expect(200);
+    let listed = daemon.get(&daemon.list_path()).expect(200);
     assert_eq!(listed["sessions"][0]["sessionId"], session.id);
 
     session.close().expect(204);

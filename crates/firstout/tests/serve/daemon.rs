@@ -59,6 +59,10 @@ impl Daemon {
         self.folder.path().canonicalize().unwrap().to_str().unwrap().into()
     }
 
+    pub(crate) fn list_path(&self) -> String {
+        format!("/workspace/{}/sessions", self.workspace().replace('/', "%2F"))
+    }
+
     pub(crate) fn stderr(&self) -> String {
         fs::read_to_string(self.folder.path().join("stderr")).unwrap()
     }

@@ -71,6 +71,17 @@ fn the_token_reaches_neither_the_agent_nor_the_log() {
 }
 
 #[test]
+fn cutting_the_agents_stderr_short_leaves_no_part_of_the_token() {
+    let leak = [Step::stderr(&format!("{{{{prompt}}}}{}", " ".repeat(1990))), Step::Exit(1)];
+    let daemon = Daemon::start(&Script::new().before(PROMPT, leak));
+    let session = daemon.create();
+    let mut stream = session.events();
+    session.prompt(TOKEN);
+    let error = stream.first("turn_error").to_string();
+    assert!(!error.contains(&TOKEN[TOKEN.len() - 10..]), "{error}");
+}
+
+#[test]
 fn a_foreign_host_or_origin_is_refused_even_with_the_token() {
     let flags = ["--allow-host", "proxy.test", "--allow-origin", "https://app.test"];
     let daemon = Daemon::with(&flags, &Script::new());

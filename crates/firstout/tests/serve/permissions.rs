@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use testkit::{Script, Step};
 
 use crate::daemon::Daemon;
-use crate::{PROMPT, said};
+use crate::{PROMPT, said, types};
 
 /// An agent that asks, and then says what it was answered.
 fn asking() -> Script {
@@ -83,4 +83,28 @@ fn the_agent_can_withdraw_its_request() {
     let mut stream = session.events();
     session.prompt("go");
     assert_eq!(stream.first("permission_resolved")["data"]["outcome"]["outcome"], "cancelled");
+}
+
+#[test]
+fn a_request_that_crosses_a_cancel_does_not_keep_the_turn_waiting() {
+    let daemon = Daemon::start(&asking().before(PROMPT, [Step::WaitForCancel]));
+    let session = daemon.create();
+    let mut stream = session.events();
+    session.prompt("go");
+    session.post("/cancel", &json!({})).expect(204);
+    let events: Vec<_> = stream.by_ref().take(3).collect();
+    assert_eq!(types(&events), ["session_update", "prompt_cancelled", "session_update"]);
+    assert_eq!(answer_in(&events), json!({"outcome": {"outcome": "cancelled"}}));
+    stream.until("turn_complete");
+}
+
+#[test]
+fn a_cancel_answers_a_request_that_belongs_to_no_turn() {
+    let daemon = Daemon::start(&Script::new().after(PROMPT, [Step::ask_permission(json!(1))]));
+    let session = daemon.create();
+    let mut stream = session.events();
+    session.prompt("go");
+    stream.until("permission_request");
+    session.post("/cancel", &json!({})).expect(204);
+    assert_eq!(session.get("/status").expect(200)["isWaitingForPermission"], false);
 }

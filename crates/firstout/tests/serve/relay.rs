@@ -114,3 +114,22 @@ fn a_proxy_is_passed_to_the_agent_and_not_used() {
     wait_until("the span", || collector.requests().len() == 1);
     assert_eq!((&log.starts()[0].env()["http_proxy"], proxy.connections()), (&proxy.origin(), 0));
 }
+
+/// JavaScript agents cut titles and messages by length, and may split an emoji.
+#[test]
+fn half_a_surrogate_pair_costs_one_character_and_not_the_message() {
+    let frame = |rest: &str| Step::stdout(&format!("{{\"jsonrpc\":\"2.0\",{rest}}}\n"));
+    let list = r#""id":{{id}},"result":{"sessions":[{"sessionId":"old","cwd":"{{cwd}}","title":"cut \ud83d"}]}"#;
+    let ask = r#""id":1,"method":"session/request_permission","params":{"sessionId":"{{session}}","options":[{"optionId":"allow","name":"cut \ud83d"}]}"#;
+    let error = r#""id":{{id}},"error":{"code":-32000,"message":"cut \ud83d"}"#;
+    let script = Script::new().instead("session/list", [frame(list), Step::NoReply]);
+    let daemon = Daemon::start(&script.instead(PROMPT, [frame(ask), frame(error), Step::NoReply]));
+    assert_eq!(daemon.get(&daemon.list_path()).expect(200)["sessions"][0]["displayName"], "cut \u{FFFD}");
+
+    let session = daemon.create();
+    let mut stream = session.events();
+    session.prompt("go");
+    stream.next();
+    assert!(stream.next_text().unwrap().contains("permission_request"));
+    assert_eq!(stream.first("turn_error")["data"]["message"], "cut \u{FFFD}");
+}

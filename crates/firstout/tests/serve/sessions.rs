@@ -1,11 +1,13 @@
 //! How sessions begin and end.
 
 use std::thread;
+use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
-use testkit::{Log, Script, Step, wait_until};
+use testkit::{Log, Script, Step, wait_for, wait_until};
 
-use crate::daemon::Daemon;
+use crate::client::Connection;
+use crate::daemon::{Daemon, Session, prompt_body};
 use crate::{PROMPT, on, said, types};
 
 #[test]
@@ -96,23 +98,53 @@ fn a_session_ends_when_its_last_client_detaches_unless_it_is_working() {
     assert_eq!(daemon.get(&format!("/session/{}/status", busy.id)).expect(200)["clientCount"], 0);
 }
 
+/// Opens a session and puts it to `work`. On a busy machine the reaper may come in between, so this tries again.
+fn open_and<T>(daemon: &Daemon, work: impl Fn(&Session) -> Option<T>) -> (Session<'_>, T) {
+    wait_for("a session that lasts until it is used", || {
+        let session = daemon.session(&Some(daemon.try_create()).filter(|reply| reply.status != 404)?.expect(200));
+        work(&session).map(|outcome| (session, outcome))
+    })
+}
+
+fn prompting(text: &str) -> impl Fn(&Session) -> Option<()> {
+    move |session| (session.post("/prompt", &prompt_body(text)).status == 202).then_some(())
+}
+
+fn wait_until_closed(log: &Log, session: &Session) {
+    let is_it = |(_, frame): &(_, Value)| frame["params"]["sessionId"] == session.id;
+    wait_until("the session to be closed", || log.received("session/close").iter().any(is_it));
+}
+
 #[test]
 fn only_sessions_with_no_reader_and_no_work_are_reaped() {
     let log = Log::new();
     let steps = [on("ask", [Step::ask_permission(json!(1))]), Step::WaitForCancel];
-    let daemon = Daemon::with(&["--session-idle-timeout-ms", "1500"], &Script::new().log(&log).instead(PROMPT, steps));
-    let watched = daemon.create();
-    let stream = watched.events();
-    let working = daemon.create();
-    working.prompt("work");
-    let asking = daemon.create();
-    asking.prompt("ask");
-    let idle = daemon.create();
+    let daemon = Daemon::with(&["--session-idle-timeout-ms", "300"], &Script::new().log(&log).instead(PROMPT, steps));
+    let (watched, reader) = open_and(&daemon, |session| {
+        let mut reader = Connection::open(&daemon.address);
+        (reader.send(&format!("GET /session/{}/events", session.id), &[], "").status == 200).then_some(reader)
+    });
+    let (working, ()) = open_and(&daemon, prompting("work"));
+    let (asking, ()) = open_and(&daemon, prompting("ask"));
+    let (idle, ()) = open_and(&daemon, |_| Some(()));
 
-    wait_until("two sessions to be reaped", || log.received("session/close").len() == 2);
+    wait_until_closed(&log, &asking);
+    wait_until_closed(&log, &idle);
     assert_eq!([&watched, &working, &asking, &idle].map(|session| session.get("/status").status), [200, 200, 404, 404]);
-    drop(stream);
-    wait_until("the unwatched session to be reaped", || log.received("session/close").len() == 3);
+    drop(reader);
+    wait_until_closed(&log, &watched);
+}
+
+#[test]
+fn a_request_at_the_end_of_long_work_gets_the_whole_idle_time_for_its_vote() {
+    let log = Log::new();
+    let script = Script::new().log(&log).instead(PROMPT, [Step::Sleep(500), Step::ask_permission(json!(1))]);
+    let flags = ["--session-idle-timeout-ms", "500", "--session-reap-interval-ms", "10"];
+    let daemon = Daemon::with(&flags, &script);
+    let (session, start) =
+        open_and(&daemon, |session| Some(Instant::now()).filter(|_| prompting("go")(session).is_some()));
+    wait_until_closed(&log, &session);
+    assert!(start.elapsed() >= Duration::from_secs(1), "the work, and then the idle time");
 }
 
 #[test]
@@ -126,7 +158,8 @@ fn a_session_that_arrives_after_its_deadline_is_closed_again() {
     assert!(error["error"].as_str().unwrap().contains("session/new"));
     std::fs::write(gate, "").unwrap();
     wait_until("the late session to be closed", || log.received("session/close").len() == 1);
-    daemon.create();
+    // Its place is free again. On a busy machine this create can miss the deadline too.
+    wait_for("an answer in time", || Some(daemon.try_create()).filter(|reply| reply.status != 504)).expect(200);
 }
 
 #[test]
@@ -159,6 +192,20 @@ fn a_history_that_lost_its_start_says_so() {
 }
 
 #[test]
+fn a_resumed_session_does_not_pass_its_history_off_as_whole() {
+    let daemon = Daemon::start(&Script::new());
+    daemon.post("/session/resumed/resume", &json!({})).expect(200);
+    assert_eq!(daemon.post("/session/resumed/load", &json!({})).expect(200)["partial"], true);
+    assert_eq!(daemon.post("/session/loaded/load", &json!({})).expect(200).get("partial"), None);
+}
+
+#[test]
+fn an_agent_that_dies_while_the_mode_is_set_is_named_as_the_cause() {
+    let daemon = Daemon::start(&Script::new().before("session/set_mode", [Step::Crash]));
+    daemon.post("/session", &json!({"approvalMode": "plan"})).refused(503, "channel_closed");
+}
+
+#[test]
 fn concurrent_loads_share_one_and_an_unknown_session_is_not_found() {
     let log = Log::new();
     let missing = [Step::fail(-32002, "Resource not found")];
@@ -180,7 +227,7 @@ fn the_list_has_open_and_stored_sessions_in_pages() {
         json!({"sessions": [stored("old", "{{cwd}}"), stored("foreign", "/"), stored("session-{{pid}}-1", "{{cwd}}")]});
     let daemon = Daemon::start(&Script::new().instead("session/list", [Step::Reply(page)]));
     let session = daemon.create();
-    let path = format!("/workspace/{}/sessions", daemon.workspace().replace('/', "%2F"));
+    let path = daemon.list_path();
 
     let first = daemon.get(&format!("{path}?size=1")).expect(200);
     assert_eq!(first["sessions"], json!([session.get("/status").expect(200)]));

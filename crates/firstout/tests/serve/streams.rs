@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 use testkit::{Script, Step, wait_until};
 
+use crate::client::Connection;
 use crate::daemon::Daemon;
 use crate::{PROMPT, on, said, types};
 
@@ -61,9 +62,22 @@ fn a_reader_that_stalls_on_the_total_limit_is_told_and_can_resume() {
 }
 
 #[test]
+fn the_daemons_own_events_meet_the_limit_while_the_agent_is_silent() {
+    let script = Script::new().instead("session/new", [Step::Reply(json!({"sessionId": "s"}))]);
+    let daemon = Daemon::with(&["--max-total-event-bytes", "20000", "--reader-stall-timeout-ms", "50"], &script);
+    let _stalled = daemon.create().events();
+    let (mut connection, body) = (Connection::open(&daemon.address), json!({"modelId": "m".repeat(1000)}).to_string());
+    for _ in 0..2000 {
+        connection.send("POST /session/s/model", &[], &body).expect(501);
+    }
+    assert!(stored_bytes(&daemon) < 25_000);
+}
+
+#[test]
 fn a_reader_that_keeps_reading_sets_the_agents_pace() {
     let script = Script::new().instead(PROMPT, [Step::Burst { count: 5000, width: 1000 }]);
-    let daemon = Daemon::with(&["--max-session-event-bytes", "20000"], &script);
+    // No pause of a busy machine counts as a stall, and only the reader's progress can let the agent go on.
+    let daemon = Daemon::with(&["--max-session-event-bytes", "20000", "--reader-stall-timeout-ms", "3600000"], &script);
     assert_counts_to(&daemon.create().turn("go"), 5000);
 }
 

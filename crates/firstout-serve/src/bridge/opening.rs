@@ -1,24 +1,21 @@
-//! Sessions begin (create, load, resume) and end (close, detach, reap).
+//! Sessions begin: create, load and resume.
 
 use std::collections::{BTreeSet, HashMap};
-use std::time::Duration;
 
 use serde::Serialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use tokio::sync::{oneshot, watch};
 
-use super::link::fields;
+use super::json::fields;
 use super::session::Session;
 use super::settings::Settings;
 use super::{Bridge, Caller, Setting, State, answer};
 use crate::error::{ApiError, Result};
-use crate::events::{Journal, Origin};
+use crate::events::Journal;
 
 /// Unknown session ids that updates are held for, beyond one for each create under way.
 const SPARE_JOURNALS: usize = 1024;
-/// A close waits this long for the agent to let go, so that a load which follows does not overtake it.
-const CLOSE_WAIT: Duration = Duration::from_secs(2);
 /// ACP's "resource not found", and Qwen Code's own code for a missing session.
 const NOT_FOUND_CODES: [i64; 2] = [-32002, -32023];
 
@@ -101,7 +98,7 @@ impl Bridge {
         {
             // A session in a laxer mode than was asked for must not be handed out.
             if caller.client != wishes.client {
-                self.state().detach(&caller)?;
+                let _ = self.detach(&caller);
             }
             return Err(error);
         }
@@ -131,35 +128,11 @@ impl Bridge {
         let transcript = session.journal.transcript(session.turn.as_ref().map(|turn| turn.after));
         if transcript.truncated {
             fields["partial"] = true.into();
-            fields["replayError"] = "The start of the history is missing: it exceeded the daemon's limit".into();
+            fields["replayError"] =
+                "The start of the history is missing: it exceeded the daemon's limit, or the session was resumed"
+                    .into();
         }
         Ok(Attachment { fields, compacted_replay: Some(transcript.finished), live_journal: Some(transcript.running) })
-    }
-
-    pub(crate) async fn close(&self, caller: &Caller) -> Result<()> {
-        self.state().session(caller)?;
-        let released = self.state().close(&caller.session, "client_close", caller.client.as_deref());
-        let _ = released.await;
-        Ok(())
-    }
-
-    pub(crate) fn detach(&self, caller: &Caller) -> Result<()> {
-        self.state().detach(caller)
-    }
-
-    /// Closes the sessions that were left idle with no client, for as long as it is polled.
-    pub(crate) async fn reap(&self) {
-        let limits = self.config.limits;
-        let Some((interval, timeout)) = limits.reap_interval.zip(limits.idle_timeout) else { return };
-        loop {
-            tokio::time::sleep(interval.min(timeout)).await;
-            let mut state = self.state();
-            state.sessions.values().for_each(|session| session.journal.trim());
-            let abandoned = state.sessions.values().filter(|session| session.is_abandoned(timeout));
-            for id in abandoned.map(|session| session.id.clone()).collect::<Vec<_>>() {
-                state.close(&id, "idle_timeout", None);
-            }
-        }
     }
 }
 
@@ -224,7 +197,7 @@ impl State {
             let Some((journal, _)) = state.opening.restores.remove(&id) else { return };
             let opened = match outcome {
                 Ok(result) => {
-                    journal.seed();
+                    journal.seed(method == "session/load");
                     state.open(id.clone(), journal, fields(result));
                     Ok(id)
                 }
@@ -267,7 +240,7 @@ impl State {
         }
     }
 
-    fn is_taken(&self, id: &str) -> bool {
+    pub(super) fn is_taken(&self, id: &str) -> bool {
         self.sessions.contains_key(id) || self.opening.restores.contains_key(id)
     }
 
@@ -282,49 +255,5 @@ impl State {
             return None;
         }
         Some(&early.entry(id.into()).or_insert_with(|| (*last_ticket, bridge.events.journal())).1)
-    }
-
-    /// An answer that came after its deadline may hold a session that nobody will use.
-    pub(super) fn release_if_unwanted(&mut self, result: &Value) {
-        if let Some(id) = result["sessionId"].as_str().filter(|id| !self.is_taken(id)) {
-            self.release(id);
-        }
-    }
-
-    fn detach(&mut self, caller: &Caller) -> Result<()> {
-        let session = self.session(caller)?;
-        session.clients.retain(|client| Some(client) != caller.client.as_ref());
-        if session.clients.is_empty() && session.turn.is_none() {
-            self.close(&caller.session, "last_client_detached", caller.client.as_deref());
-        }
-        Ok(())
-    }
-
-    /// The receiver ends when the agent has let go of the session, or has had its time to.
-    fn close(&mut self, id: &str, reason: &str, client: Option<&str>) -> oneshot::Receiver<()> {
-        if let Some(session) = self.sessions.remove(id) {
-            let mut farewell = json!({"reason": reason});
-            if let Some(client) = client {
-                farewell["closedBy"] = client.into();
-            }
-            let error = ApiError::unavailable("session_closed", "The session was closed");
-            self.end_session(session, &error, "session_closed", farewell);
-        }
-        self.release(id)
-    }
-
-    fn release(&mut self, id: &str) -> oneshot::Receiver<()> {
-        let (done, released) = oneshot::channel();
-        if let Some(method) = self.link.as_ref().and_then(|link| link.abilities.close) {
-            self.call(method, json!({"sessionId": id}), Some(CLOSE_WAIT), move |_, _| drop(done));
-        }
-        released
-    }
-
-    /// Fails the session's prompts with `error`, and ends its streams with an event of `kind`.
-    pub(super) fn end_session(&mut self, mut session: Session, error: &ApiError, kind: &'static str, data: Value) {
-        self.shared.take_if(|shared| *shared == session.id);
-        self.abandon_prompts(&mut session, error);
-        session.announce(kind, &Origin::default(), data);
     }
 }
