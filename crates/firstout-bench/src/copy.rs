@@ -27,20 +27,21 @@ struct Copier<'a> {
 impl Copier<'_> {
     /// `source` is a real path, and `destination` lies `depth` names below the copy's top.
     fn place(&mut self, source: &Path, destination: &Path, depth: usize) -> io::Result<()> {
-        let found = fs::metadata(source)?;
+        let at_source = |error: io::Error| io::Error::other(format!("{}: {error}", source.display()));
+        let found = fs::metadata(source).map_err(at_source)?;
         self.entries += 1;
         self.bytes += found.len();
         if self.bytes > MAX_BYTES || self.entries > MAX_ENTRIES {
             return Err(io::Error::other("it is over the limit of 8 GiB or a million files"));
         }
         if found.is_file() {
-            fs::copy(source, destination)?;
+            fs::copy(source, destination).map_err(at_source)?;
             // Some agents rewrite their settings, and a [files] entry may be laid over this one.
             fs::set_permissions(destination, fs::Permissions::from_mode(found.permissions().mode() | 0o200))?;
         } else if found.is_dir() && !self.open_folders.iter().any(|open| open == source) {
             self.open_folders.push(source.into());
             fs::create_dir_all(destination)?;
-            for entry in fs::read_dir(source)? {
+            for entry in fs::read_dir(source).map_err(at_source)? {
                 self.place_entry(&entry?, destination, depth)?;
             }
             self.open_folders.pop();

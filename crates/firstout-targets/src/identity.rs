@@ -34,8 +34,10 @@ impl Target {
             else {
                 continue;
             };
-            let real = path.canonicalize().map_err(TargetError::unreadable(&path))?;
-            *word = Template::literal(&digest_code(&real, position == 0).map_err(TargetError::unreadable(&path))?);
+            let real =
+                behind_shim(&path).as_ref().unwrap_or(&path).canonicalize().map_err(TargetError::unreadable(&path))?;
+            *word =
+                Template::literal(&digest_code(&path, &real, position == 0).map_err(TargetError::unreadable(&path))?);
             if entry.as_ref().is_none_or(|(_, program)| is_interpreter(program)) {
                 entry = Some((path, real));
             }
@@ -59,7 +61,17 @@ fn is_interpreter(program: &Path) -> bool {
     ["node", "nodejs", "bun", "deno", "python", "ruby", "perl", "java", "sh", "bash", "dash", "env"].contains(&name)
 }
 
-fn digest_code(file: &Path, is_program: bool) -> io::Result<String> {
+/// pnpm and Yarn link a program through a shell script, which names its file relative to `$basedir`.
+fn behind_shim(path: &Path) -> Option<PathBuf> {
+    let folder = path.parent().filter(|folder| folder.ends_with("node_modules/.bin") && !path.is_symlink())?;
+    let script = std::fs::read_to_string(path).ok()?;
+    let named =
+        script.split("\"$basedir/../").skip(1).filter_map(|rest| Some(folder.join("..").join(rest.split_once('"')?.0)));
+    named.into_iter().find(|file| file.is_file())
+}
+
+/// `file` is the real path of what the command calls `named`.
+fn digest_code(named: &Path, file: &Path, is_program: bool) -> io::Result<String> {
     let mut hasher = Sha256::new();
     let packages = packages_behind(file);
     if let Some(owner) = packages.first() {
@@ -70,21 +82,49 @@ fn digest_code(file: &Path, is_program: bool) -> io::Result<String> {
         add_file(&mut hasher, if is_script { file } else { Path::new("") }, file)?;
     }
     for package in &packages {
-        let is_own = |entry: &DirEntry| {
-            let name = entry.file_name().to_string_lossy();
-            entry.depth() == 0 || (name != "node_modules" && !name.starts_with('.'))
+        let is_code = |path: &Path| {
+            package.is_installed() || path.ends_with("package.json") || has_extension(path, &CODE_EXTENSIONS)
         };
-        for entry in WalkDir::new(&package.folder).sort_by_file_name().into_iter().filter_entry(is_own) {
-            let entry = entry?;
-            let path = entry.path();
-            let is_code = entry.file_name() == "package.json"
-                || path.extension().is_some_and(|end| CODE_EXTENSIONS.iter().any(|code| end == *code));
-            if path.is_file() && (is_code || package.is_installed()) {
-                add_file(&mut hasher, path.strip_prefix(&package.folder).unwrap_or(path), path)?;
-            }
-        }
+        add_folder(&mut hasher, &package.folder, |folder| !folder.ends_with("node_modules"), is_code)?;
+    }
+    if let Some(folder) = file.parent().filter(|_| has_extension(file, &["py"])) {
+        add_folder(
+            &mut hasher,
+            folder,
+            |inner| inner.join("__init__.py").exists(),
+            |path| has_extension(path, &["py"]),
+        )?;
+    }
+    // The `bin` of a Python virtual environment holds its interpreter, as a link, and its installed programs.
+    let mut environments = [named, file].into_iter().filter_map(|path| path.parent()?.parent());
+    if let Some(environment) = environments.find(|folder| folder.join("pyvenv.cfg").exists()) {
+        add_folder(&mut hasher, &environment.join("lib"), |_| true, |path| has_extension(path, &["py", "so"]))?;
     }
     Ok(hex::encode(hasher.finalize()))
+}
+
+fn has_extension(path: &Path, extensions: &[&str]) -> bool {
+    path.extension().is_some_and(|own| extensions.iter().any(|extension| own == *extension))
+}
+
+/// Hidden entries are left out, and so are unreadable folders, from which the agent loads nothing either.
+fn add_folder(
+    hasher: &mut Sha256,
+    root: &Path,
+    enters: impl Fn(&Path) -> bool,
+    counts: impl Fn(&Path) -> bool,
+) -> io::Result<()> {
+    let is_wanted = |entry: &DirEntry| {
+        let is_hidden = entry.file_name().as_encoded_bytes().starts_with(b".");
+        entry.depth() == 0 || (!is_hidden && (!entry.file_type().is_dir() || enters(entry.path())))
+    };
+    for entry in WalkDir::new(root).sort_by_file_name().into_iter().filter_entry(is_wanted).flatten() {
+        let path = entry.path();
+        if path.is_file() && counts(path) {
+            add_file(hasher, path.strip_prefix(root).unwrap_or(path), path)?;
+        }
+    }
+    Ok(())
 }
 
 fn add_file(hasher: &mut Sha256, name: &Path, path: &Path) -> io::Result<()> {

@@ -9,7 +9,8 @@ use serde_json::{Map, Value};
 pub fn overlay(path: &Path, copied: &str, ours: String) -> Result<String, String> {
     match path.extension().and_then(|extension| extension.to_str()) {
         Some("json") => {
-            let parse = |text: &str| serde_json::from_str(text).map_err(|error| error.to_string());
+            // Agents allow comments and trailing commas in their settings.
+            let parse = |text: &str| json5::from_str(text).map_err(|error| error.to_string());
             let mut merged = parse(copied.trim_start_matches('\u{FEFF}'))?;
             merge_json(&mut merged, parse(&ours)?);
             Ok(Value::Object(merged).to_string())
@@ -46,6 +47,7 @@ mod tests {
         );
         assert_eq!(over("s.toml", "a = 1\nb = 1", "b = 2").unwrap(), "a = 1\nb = 2\n");
         assert_eq!(over("notes.md", "theirs", "ours").unwrap(), "ours");
+        assert_eq!(over("s.json", "{\"a\": 1, // mine\n}", "{}").unwrap(), r#"{"a":1}"#);
         assert!(over("s.json", "{oops", "{}").is_err());
     }
 }

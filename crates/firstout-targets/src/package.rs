@@ -55,7 +55,11 @@ pub fn packages_behind(entry: &Path) -> Vec<Package> {
     if !is_installed(entry) && !is_javascript(entry) {
         return Vec::new();
     }
-    let enclosing = || entry.ancestors().skip(1).filter_map(Package::at);
+    let enclosing = || {
+        let packages = entry.ancestors().skip(1).filter_map(Package::at);
+        // What is installed belongs to no project around it.
+        packages.filter(|package| package.is_installed() == is_installed(entry))
+    };
     // A nameless manifest often only sets the module type of a subfolder.
     let owner = enclosing().find(|package| package.name.is_some()).or_else(|| enclosing().next());
     let mut found = Vec::from_iter(owner);

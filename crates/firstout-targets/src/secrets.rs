@@ -1,10 +1,14 @@
 //! Keeps keys, tokens and inherited values out of whatever is stored.
 
+use std::path::Path;
+
 use crate::{Settings, Template};
 
 const MASK: &str = "[redacted]";
 /// Shorter values, such as `1` or `true`, are no secrets, and masking them would shred the text.
 const MIN_SECRET_BYTES: usize = 6;
+/// From this length, an argument of letters and digits is taken for a key, whatever its flag is called.
+const MIN_OPAQUE_BYTES: usize = 12;
 const SECRET_WORDS: [&str; 8] = ["key", "token", "secret", "pass", "auth", "credential", "cookie", "bearer"];
 
 /// Values to mask.
@@ -12,22 +16,23 @@ const SECRET_WORDS: [&str; 8] = ["key", "token", "secret", "pass", "auth", "cred
 pub struct Secrets(Vec<String>);
 
 impl Secrets {
-    /// The values that a target gives to variables and flags with names like `API_KEY` or `--token`.
+    /// The values that a target gives to variables, and those of its arguments that look like credentials.
     pub fn of(settings: &Settings) -> Self {
         let mut secrets = Self::default();
         let servers = || settings.mcp_servers.values();
-        for (name, value) in settings.env.iter().chain(servers().flat_map(|server| &server.env)) {
-            secrets.add_named(name, &value.as_literal().unwrap_or_default());
+        for value in settings.env.values().chain(servers().flat_map(|server| server.env.values())) {
+            // A path is what a reader needs to see in a stack trace.
+            let literal = value.as_literal().filter(|value| !Path::new(value).exists());
+            secrets.add(&literal.unwrap_or_default());
+            secrets.add_parts(&value.to_string());
         }
         for command in servers().map(|server| &server.command).chain([&settings.command]) {
-            let words: Vec<_> = command.iter().map(Template::as_literal).map(Option::unwrap_or_default).collect();
-            for (position, word) in words.iter().enumerate().skip(1) {
-                let previous = &words[position - 1];
-                let flag = if previous.starts_with('-') && !word.starts_with('-') { previous.as_str() } else { "" };
-                secrets.add_named(flag, word);
-                if let Some((name, value)) = word.split_once(['=', ':']).filter(|(name, _)| !name.contains(' ')) {
-                    secrets.add_named(name, value.trim());
-                }
+            let words: Vec<_> = command.iter().map(Template::to_string).collect();
+            secrets.add_arguments(&words);
+            // One word may be a whole command, as after `sh -c`.
+            for word in &words {
+                let inner: Vec<_> = word.split_whitespace().map(|part| part.trim_matches(['"', '\'']).into()).collect();
+                secrets.add_arguments(&[&[String::new()], &inner[..]].concat());
             }
         }
         secrets
@@ -39,11 +44,42 @@ impl Secrets {
         }
     }
 
+    /// The first word is the program.
+    fn add_arguments(&mut self, words: &[String]) {
+        for [previous, word] in words.array_windows() {
+            if previous.starts_with('-') && !word.starts_with('-') {
+                self.add_named(previous, word);
+            }
+            self.add_parts(word);
+        }
+    }
+
     fn add_named(&mut self, name: &str, value: &str) {
         let name = name.to_lowercase();
-        let has_login = value.split_once("://").is_some_and(|(_, rest)| rest.contains('@'));
-        if has_login || SECRET_WORDS.iter().any(|word| name.contains(word)) {
+        if !value.starts_with("${") && SECRET_WORDS.iter().any(|word| name.contains(word)) {
             self.add(value);
+        }
+    }
+
+    /// Looks inside a `--flag=value`, a header or a URL.
+    fn add_parts(&mut self, word: &str) {
+        if let Some((name, value)) = word.split_once(['=', ':']).filter(|(name, _)| !name.contains([' ', '"'])) {
+            self.add_named(name, value.trim());
+        }
+        if word.contains([' ', '"']) {
+            return;
+        }
+        let address = word.split_once("://").map_or("", |(_, address)| address);
+        self.add(address.rsplit_once('@').unwrap_or_default().0);
+        for parameter in address.split(['?', '&']).skip(1) {
+            self.add(parameter.split_once('=').unwrap_or_default().1);
+        }
+        let is_opaque = |part: &&str| {
+            let mixed = part.contains(|letter: char| letter.is_ascii_digit()) && part.contains(char::is_alphabetic);
+            mixed && part.len() >= MIN_OPAQUE_BYTES && !part.starts_with('-') && !part.contains('/')
+        };
+        for part in word.split('=').chain(address.split('/').skip(1)).filter(is_opaque) {
+            self.add(part);
         }
     }
 
@@ -92,15 +128,20 @@ mod tests {
     }
 
     #[test]
-    fn secrets_are_found_by_the_name_of_their_variable_or_flag() {
+    fn variables_and_credential_like_arguments_are_secrets() {
         let settings = toml::from_str(
-            r#"command = ["agent", "--api-key", "first-1", "--token=second-2", "--auth", "--verbose", "-H", "Cookie: third-3"]
-               env = { GH_TOKEN = "fourth-4", DB = "pg://me:fifth@db", MODE = "ordinary", USE_AUTH = "1" }"#,
+            r#"command = [
+                 "agent", "--api-key", "first-1", "--token=second-2", "--auth", "--verbose", "-H", "Cookie: third-3",
+                 "-k", "sk-0123456789", "https://me:fourth@example.com/mcp?a=fifth-5&b=${home}", "--mode", "ordinary",
+                 "-c", "KEY=seventh exec agent --token 'eighth'",
+               ]
+               env = { GITHUB_PAT = "sixth-6", USE_AUTH = "1", FOLDER = "/usr/bin" }"#,
         );
-        let text = "first-1 second-2 third-3 fourth-4 pg://me:fifth@db ordinary 1 --verbose";
-        assert_eq!(
-            Secrets::of(&settings.unwrap()).mask(text),
-            format!("{}ordinary 1 --verbose", "[redacted] ".repeat(5))
+        let (hidden, shown) = (
+            "first-1 second-2 third-3 sk-0123456789 me:fourth fifth-5 sixth-6 seventh eighth",
+            "ordinary 1 --verbose /usr/bin",
         );
+        let masked = Secrets::of(&settings.unwrap()).mask(&format!("{hidden} {shown}"));
+        assert_eq!(masked, "[redacted] ".repeat(9) + shown);
     }
 }

@@ -114,3 +114,29 @@ fn a_revision_is_recorded_only_when_it_is_the_targets_own() {
     write(folder.path(), "agent.sh", "#!/bin/bash");
     assert!(identity(&tracked).source_revision.unwrap().ends_with("-dirty"));
 }
+
+#[test]
+fn a_shell_shim_stands_for_the_package_behind_it() {
+    let folder = tempfile::tempdir().unwrap();
+    write(folder.path(), "package.json", r#"{"name":"my-app","version":"9.9.9"}"#);
+    let linked = identity(&npm_install(folder.path(), "code", "binary"));
+    let shim = write(folder.path(), "node_modules/.bin/a", "#!/bin/sh\nexec node \"$basedir/../a/cli.js\" \"$@\"");
+    assert_eq!(identity(&format!("qwen={shim}")).sha256, linked.sha256);
+    assert!(identity(&format!("qwen={}", write(folder.path(), "node_modules/.bin/b", "#!/bin/sh"))).package.is_none());
+}
+
+#[test]
+fn identity_covers_a_python_agents_modules_and_environment() {
+    let folder = tempfile::tempdir().unwrap();
+    for name in ["venv/pyvenv.cfg", "venv/bin/python", "agent.py", "core/__init__.py"] {
+        write(folder.path(), name, "");
+    }
+    let target = write(folder.path(), "mine.toml", "command = ['venv/bin/python', '${here}/agent.py']");
+    for (name, matters) in
+        [("util.py", true), ("core/turn.py", true), ("venv/lib/site/acp.py", true), ("out/result.json", false)]
+    {
+        let before = identity(&target).sha256;
+        write(folder.path(), name, "changed");
+        assert_eq!(identity(&target).sha256 != before, matters, "{name}");
+    }
+}

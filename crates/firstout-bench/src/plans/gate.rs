@@ -1,6 +1,6 @@
 //! `gate`: runs the experiments that the decision tree asks for, each into a folder of its own.
 
-use firstout_results::modes::{Evidence, Experiment, Gate, GateConfig, PairedConfig, Rss};
+use firstout_results::modes::{Evidence, Experiment, Gate, GateConfig, GateStatus, PairedConfig, Rss};
 use firstout_results::{Arms, Artifact, Body, Platform, Protocol, Status, Timeouts};
 
 use super::{Comparison, RssPlan};
@@ -36,8 +36,11 @@ impl GatePlan {
         self.real.as_ref().map(|_| scenarios.map(|(_, pairs)| 2 * (PairedConfig::WARMUP_PAIRS + pairs)).sum())
     }
 
+    /// A gate that was cut short, or that lacks only its real Provider.
     pub fn can_resume(earlier: &Artifact) -> bool {
-        matches!(earlier.body, Body::Gate(_)) && earlier.status != Status::Complete
+        let Body::Gate(gate) = &earlier.body else { return false };
+        let stop = gate.steps.iter().find(|step| step.status != GateStatus::Passed);
+        earlier.status != Status::Complete || stop.is_some_and(|step| step.status == GateStatus::NotRun)
     }
 
     fn config(&self) -> GateConfig {
@@ -51,7 +54,6 @@ impl GatePlan {
 
     /// Takes over the finished experiments of `earlier`, if it measured the same things on the same machine.
     fn resume(
-        &self,
         gate: &mut Gate,
         earlier: &Artifact,
         platform: &Platform,
@@ -64,8 +66,10 @@ impl GatePlan {
         } else if !earlier.platform.is_same_host(platform) || earlier.harness_version != env!("CARGO_PKG_VERSION") {
             Some("the host")
         } else {
-            (GateConfig { variants: gate.config.variants.clone(), ..old.config.clone() } != self.config())
-                .then_some("an option")
+            let (was, is) = (&old.config, &gate.config);
+            let has_paid = old.experiments.keys().any(|experiment| experiment.is_real());
+            let same = (was.timeouts_ms, was.settle_ms) == (is.timeouts_ms, is.settle_ms);
+            (!same || (has_paid && was.real_provider != is.real_provider)).then_some("an option")
         };
         if let Some(changed) = changed {
             let why = format!("holds an unfinished gate that cannot be resumed, because {changed} has changed");
@@ -83,8 +87,10 @@ impl Bench {
     pub fn gate(&self, plan: &GatePlan, folder: &ResultFolder) -> Result<Artifact, BenchError> {
         let earlier = folder.earlier.as_ref();
         let (platform, mut gate) = (self.platform(false)?, Gate::new(plan.config()));
-        let mut finished =
-            earlier.map(|earlier| plan.resume(&mut gate, earlier, &platform, folder)).transpose()?.unwrap_or_default();
+        let mut finished = earlier
+            .map(|earlier| GatePlan::resume(&mut gate, earlier, &platform, folder))
+            .transpose()?
+            .unwrap_or_default();
         let captured_at = earlier.map_or_else(now, |earlier| earlier.captured_at.clone());
         let mut interrupted = false;
         loop {

@@ -183,12 +183,22 @@ impl Book {
             }
             _ => return Ok((RequestRole::Measured, None)),
         };
-        // The side request may be the one that came first and was taken for the measured one.
-        let other = self.measured().filter(|first| first.request.tools == 0 && request.tool_count() > 0);
+        let looks_plain = request.streams() && request.schema().is_none() && !request.follows_an_answer();
+        let declaration = match self
+            .measured()
+            .filter(|_| looks_plain)
+            .map(|first| (first.request.tools > 0, request.tool_count() > 0))
+        {
+            // The side request came first, and was taken for the measured one.
+            Some((false, true)) => "{ tools = false }".into(),
+            Some((first, second)) if first == second => {
+                r#"{ contains = "TEXT THAT ONLY THE SIDE REQUEST HAS" }"#.into()
+            }
+            _ => request.declaration(),
+        };
         Err(format!(
             "{name} {fault}. If it is a side request, such as a title, declare it in the target file under \
-             [side_requests] as: NAME = {}",
-            other.map_or_else(|| request.declaration(), |_| "{ tools = false }".into())
+             [side_requests] as: NAME = {declaration}"
         ))
     }
 }

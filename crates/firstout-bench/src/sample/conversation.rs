@@ -73,7 +73,13 @@ impl<'a> Conversation<'a> {
 
     /// Records how it ended, and returns the result of `initialize`.
     pub(super) fn finish(mut self, ending: Result<(), Failure>) -> Option<String> {
-        if let Err(failure) = ending {
+        if let Err(mut failure) = ending {
+            let is_optional =
+                matches!(self.launcher.sample.script, Script::Turns { .. }) && self.run.sessions.len() > 1;
+            if is_optional && failure.code == FailureCode::SessionCreateFailed {
+                failure.message +=
+                    ". The first session worked: for an agent that serves only one, use `measure --sessions 1`";
+            }
             self.record_turn();
             if let Some(session) = self.run.sessions.last_mut() {
                 session.failure = Some(failure.clone());

@@ -61,7 +61,7 @@ stored_words! {
 pub enum OpenError {
     #[error("it is not JSON, or it is cut short: {0}")]
     NotJson(serde_json::Error),
-    #[error("it is not a firstout result: it lacks \"benchmark\": \"{BENCHMARK}\" or a version")]
+    #[error("it is not a firstout result: it lacks \"benchmark\": \"{BENCHMARK}\" or a whole number as its version")]
     Foreign,
     #[error("it has format version {0}, and this firstout reads version {FORMAT_VERSION}. Upgrade firstout")]
     Newer(u64),

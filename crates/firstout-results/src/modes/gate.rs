@@ -229,7 +229,10 @@ impl Gate {
                 let checks = match evidence.get(&experiment) {
                     Some(body) => result.step.check(body),
                     None if experiment.is_real() && self.config.real_provider.is_none() => {
-                        vec![Check::new(GateStatus::NotRun, "It needs --provider FILE.")]
+                        vec![Check::new(
+                            GateStatus::NotRun,
+                            "To go on, run the same command with --provider FILE and this folder as --out.",
+                        )]
                     }
                     None => {
                         wanted = Some(experiment);

@@ -162,7 +162,10 @@ impl Paired {
         let decided = || {
             let deltas = self.samples.deltas(|run| run.metric(self.config.primary_metric));
             let is_missing = deltas.len() < self.samples.valid_count();
-            is_missing || Finding::of(stats::confidence_sequence(&deltas, ALPHA)) != Finding::TooNoisy
+            let interval = stats::confidence_sequence(&deltas, ALPHA);
+            // A small median whose interval still reaches a material difference may yet turn out to be one.
+            let is_material = Finding::of(interval).moved() && median(deltas).is_some_and(|ms| ms.abs() >= MATERIAL_MS);
+            is_missing || is_material || interval.is_some_and(Interval::is_immaterial)
         };
         self.samples.valid_count() >= self.config.measured_pairs
             || (self.config.design == Design::Exploratory && decided())
@@ -248,6 +251,14 @@ impl Paired {
                 if delta < 0.0 { Outcome::Improved } else { Outcome::Regressed },
                 format!("The candidate is {} {direction} from {label} ({interval}).", ms(delta.abs())),
             ),
+            Finding::Faster | Finding::Slower
+                if !primary.interval(self.config.design).is_some_and(Interval::is_immaterial) =>
+            {
+                Decision::new(
+                    Outcome::Inconclusive,
+                    format!("The candidate is {direction}, perhaps by the {MATERIAL_MS} ms that count: {figures}."),
+                )
+            }
             Finding::Faster | Finding::Slower => Decision::new(
                 Outcome::Inconclusive,
                 format!("The candidate is {direction}, but by less than the {MATERIAL_MS} ms that count: {figures}."),

@@ -38,7 +38,7 @@ stored! {
 
     pub struct TargetSummary {
         pub variant: String,
-        /// Of its package, or else as the agent gives it.
+        /// As the agent gives it, or else its package's.
         pub version: Option<String>,
         #[serde(flatten)]
         pub series: Series,
@@ -63,10 +63,10 @@ impl Survey {
                 runs.iter().filter(|run| run.is_valid()).filter_map(|run| run.resources.first().map(figure)),
             )
         };
-        let own_word = || runs.iter().find_map(|run| run.diagnostics.agent_version.clone());
+        let own_word = runs.iter().find_map(|run| run.diagnostics.agent_version.clone());
         TargetSummary {
             variant: variant.name.clone(),
-            version: variant.package_version.clone().or_else(own_word),
+            version: own_word.or_else(|| variant.package_version.clone()),
             series: Series::of(self.config.measured_runs, &runs),
             rss_bytes: resource(|reading| reading.rss_bytes as f64),
             pss_bytes: resource(|reading| reading.pss_bytes as f64),

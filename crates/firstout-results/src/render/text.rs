@@ -54,21 +54,37 @@ impl Terminal {
         textwrap::fill(&inline(text), options.break_words(false).word_splitter(textwrap::WordSplitter::NoHyphenation))
     }
 
+    /// Where the table would be too wide, its head takes several lines.
     fn table(self, table: &Table) -> String {
-        let rows: Vec<Vec<_>> = [&table.head]
-            .into_iter()
-            .chain(&table.rows)
-            .map(|row| row.iter().map(|cell| inline(cell)).collect())
+        let rows: Vec<Vec<_>> = table.rows.iter().map(|row| row.iter().map(|cell| inline(cell)).collect()).collect();
+        let body_width =
+            |column| rows.iter().filter_map(|row| row.get(column)).map(|cell: &String| cell.width()).max().unwrap_or(0);
+        let titles = || table.head.iter().map(|title| inline(title)).enumerate();
+        let fits = titles().map(|(column, title)| title.width().max(body_width(column)) + 2).sum::<usize>()
+            <= self.columns + 2;
+        let head: Vec<Vec<String>> = titles()
+            .map(|(column, title)| {
+                let room = if fits {
+                    title.width()
+                } else {
+                    title.split(' ').map(str::width).fold(body_width(column), usize::max)
+                };
+                textwrap::wrap(&title, room).into_iter().map(String::from).collect()
+            })
             .collect();
-        let width = |column| rows.iter().filter_map(|row| row.get(column)).map(|cell: &String| cell.width()).max();
-        let columns: Vec<_> =
-            (0..table.head.len()).map(|column| (width(column).unwrap_or(0), table.is_numeric(column))).collect();
-        let lines = rows.iter().enumerate().map(|(index, row)| {
+        let width = |(column, lines): (usize, &Vec<String>)| {
+            lines.iter().map(|line| line.width()).fold(body_width(column), usize::max)
+        };
+        let columns: Vec<_> = head.iter().enumerate().map(|title| (width(title), table.is_numeric(title.0))).collect();
+        let line = |row: &Vec<String>| {
             let cells = row.iter().zip(&columns).map(|(cell, &(width, right))| pad(cell, width, right));
-            let line = cells.collect::<Vec<_>>().join("  ");
-            if index == 0 { self.paint("2", line.trim_end()) } else { line.trim_end().into() }
+            cells.collect::<Vec<_>>().join("  ").trim_end().to_owned()
+        };
+        let head_lines = (0..head.iter().map(Vec::len).max().unwrap_or(0)).rev().map(|from_bottom| {
+            let cells = head.iter().map(|lines| lines.iter().rev().nth(from_bottom).cloned().unwrap_or_default());
+            self.paint("2", &line(&cells.collect()))
         });
-        lines.collect::<Vec<_>>().join("\n")
+        head_lines.chain(rows.iter().map(line)).collect::<Vec<_>>().join("\n")
     }
 
     /// Each stage has a glyph of its own, so the bars can be read without color.
@@ -91,7 +107,8 @@ impl Terminal {
         }
         let legend: Vec<_> =
             Bar::legend(bars).map(|stage| format!("{} {}", self.cells(stage, 1), stage.label())).collect();
-        lines.push(legend.join("  "));
+        let per_line = if self.columns < 90 { 4 } else { Stage::ALL.len() };
+        lines.extend(legend.chunks(per_line).map(|entries| entries.join("  ")));
         lines.join("\n")
     }
 

@@ -60,12 +60,19 @@ impl Distribution {
     }
 }
 
+impl Interval {
+    /// Whether it rules out a material difference in either direction.
+    pub fn is_immaterial(self) -> bool {
+        self.low_ms > -MATERIAL_MS && self.high_ms < MATERIAL_MS
+    }
+}
+
 impl Finding {
     pub fn of(interval: Option<Interval>) -> Self {
         match interval {
             Some(Interval { high_ms, .. }) if high_ms < 0.0 => Self::Faster,
             Some(Interval { low_ms, .. }) if low_ms > 0.0 => Self::Slower,
-            Some(Interval { low_ms, high_ms }) if low_ms > -MATERIAL_MS && high_ms < MATERIAL_MS => Self::NoDifference,
+            Some(interval) if interval.is_immaterial() => Self::NoDifference,
             _ => Self::TooNoisy,
         }
     }

@@ -7,14 +7,17 @@ use firstout_results::modes::Rss;
 
 use crate::measuring::{Options, TwoTargets, count};
 
+/// With fewer, an interval would be too narrow to mean 95%.
+const MIN_PAIRS: u64 = 6;
+
 /// Compare idle memory at 1, 4 and 16 sessions
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  firstout rss qwen-serve=./base/cli.js qwen-serve=./branch/cli.js")]
 pub(crate) struct Args {
     #[command(flatten)]
     targets: TwoTargets,
-    /// Measured pairs, after one warm-up pair
-    #[arg(long, value_name = "N", default_value_t = Rss::DEFAULT_PAIRS, value_parser = count())]
+    /// Measured pairs, at least 6, after one warm-up pair
+    #[arg(long, value_name = "N", default_value_t = Rss::DEFAULT_PAIRS, value_parser = count().range(MIN_PAIRS..))]
     pairs: usize,
     #[command(flatten)]
     settle: Settle,

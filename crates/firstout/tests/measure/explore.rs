@@ -44,12 +44,12 @@ fn a_leak_for_each_session_fails_the_growth_gate_alone() {
     let lab = Lab::new();
     lab.target("lean", Script::new());
     lab.target("leaky", Script::new().before("session/new", [Step::Allocate(2 << 20)]));
-    let run = lab.run("rss lean.toml leaky.toml --pairs 2 --settle 100").exited(1);
+    let run = lab.run("rss lean.toml leaky.toml --pairs 6 --settle 60").exited(1);
     let gates = items(&run.artifact["summary"]["gates"]);
     assert_eq!([&gates[0]["status"], &gates[1]["status"]], ["passed", "failed"]);
     assert!((1.7..2.3).contains(&number(&gates[1]["deltaMib"])), "{}", gates[1]);
-    assert_eq!(run.artifact["config"]["order"], json!(["AB", "BA"]));
-    assert_eq!((lab.log.received("session/new").len(), lab.log.received(PROMPT).len()), (6 * 16, 0));
+    assert_eq!(run.artifact["config"]["order"], json!(["AB", "BA"].repeat(3)));
+    assert_eq!((lab.log.received("session/new").len(), lab.log.received(PROMPT).len()), (14 * 16, 0));
 }
 
 #[test]

@@ -38,7 +38,10 @@ fn with_provider(lab: &Lab, provider: &MockProvider) -> Run {
         "provider.toml",
         format!("base_url = '{}'\nmodel = 'real'\nkey_variable = 'MY_KEY'", provider.base_url()),
     );
-    let run = lab.start(lab.firstout(&format!("{GATE} --provider provider.toml")).env("MY_KEY", KEY)).finish();
+    let mut command = lab.firstout(&format!("{GATE} --provider provider.toml --out out-1"));
+    let run = lab.start_as_is(command.env("MY_KEY", KEY)).finish();
+    let out = lab.path("out-1");
+    let run = Run { artifact: crate::lab::read_artifact(&out), out, ..run };
     assert!(!run.said().contains(KEY));
     assert_holds_no_key(&run.out);
     run
@@ -113,7 +116,7 @@ fn every_branch_of_the_tree() {
     let request = |changes| Script::new().before(NEW_SESSION, [Step::side_request(changes)]);
     // After 32 launches at 0 ms dwell, the candidate meets the 100 ms scenario.
     let slow_later = |steps| Script::new().at_start([Step::InLaunches(33..=64, steps)]);
-    let branches: [&(dyn Fn() -> Run + Sync); 11] = [
+    let branches: [&(dyn Fn() -> Run + Sync); 10] = [
         &|| stops(Script::new().before(PROMPT, [Step::Sleep(100)]).only(2), Script::new(), 1, "baseline", "failed"),
         &|| stops(control(), Script::new().before(NEW_SESSION, [Step::Sleep(250)]), 1, "non_inferiority", "failed"),
         &|| stops(control(), slow_later(vec![Step::Sleep(400)]), 1, "improvement", "failed"),
@@ -134,7 +137,6 @@ fn every_branch_of_the_tree() {
             stops(control(), leaves_a_child, 3, "improvement", "invalid").says(&["1 residual process"])
         },
         &|| stops(control(), Script::new().before(NEW_SESSION, [Step::Allocate(2 << 20)]), 1, "memory", "failed"),
-        &|| stops(control(), Script::new(), 4, "real_provider", "not_run").says(&["--provider"]),
         &|| {
             let refusing = MockProvider::start(|_| ProviderReply::Status(401, format!("bad key {KEY}")));
             let talkative = Script::new().at_start([Step::stderr("my key is {{env:OPENAI_API_KEY}}\n")]);
@@ -145,8 +147,10 @@ fn every_branch_of_the_tree() {
         &|| {
             let provider = MockProvider::answering(&format!("Sure: {}!", ANSWER.to_uppercase()));
             let lab = lab_with(control(), Script::new());
+            assert_stopped(lab.run(GATE), 4, "real_provider", "not_run").says(&["--provider"]);
+            let before = lab.log.starts().len();
             let run = with_provider(&lab, &provider).exited(0).says(&["88 paid requests", "may be published"]);
-            assert_eq!(provider.requests().len(), 88);
+            assert_eq!((provider.requests().len(), lab.log.starts().len() - before), (88, 88));
             let real = crate::lab::read_artifact(&run.out.join("real-dwell100"));
             let instants = &real["pairs"][0]["control"]["sessions"][0]["timestamps"];
             assert!(instants["providerReady"].is_null() && instants["firstModelOutput"].is_number());

@@ -81,7 +81,13 @@ fn what_moved(paired: &Paired) -> String {
             format!("{} is {} {}", stage.label(), ms(delta.median_delta_ms.abs()), finding(delta.finding, None))
         },
     );
-    let noisy = described(|delta| delta.finding == Finding::TooNoisy, |stage, _| stage.label().into());
+    let noisy = described(
+        |delta| delta.finding == Finding::TooNoisy,
+        |stage, delta| {
+            let needed = delta.pairs_to_decide.map(|pairs| format!(" (about {pairs} pairs would decide)"));
+            format!("{}{}", stage.label(), needed.unwrap_or_default())
+        },
+    );
     let moved = match moved {
         Some(list) => format!("Where it changed: {list}."),
         None if stages.iter().all(|(_, delta)| delta.joint_ci95.is_none()) => {
@@ -97,7 +103,7 @@ fn finding(finding: Finding, pairs_to_decide: Option<usize>) -> String {
         (Finding::Faster, _) => "faster".into(),
         (Finding::Slower, _) => "slower".into(),
         (Finding::NoDifference, _) => "no difference".into(),
-        (Finding::TooNoisy, Some(pairs)) => format!("too noisy (~{pairs} pairs)"),
+        (Finding::TooNoisy, Some(_)) => "too noisy".into(),
         (Finding::TooNoisy, None) => "too few pairs".into(),
     }
 }
