@@ -2,13 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
-const INTERPRETERS: [&str; 15] = [
-    "ash", "bash", "bun", "dash", "deno", "fish", "ksh", "node", "nodejs", "perl", "php", "python", "ruby", "sh", "zsh",
-];
+const INTERPRETERS: [&str; 14] =
+    ["ash", "bash", "bun", "dash", "deno", "fish", "ksh", "node", "nodejs", "perl", "php", "ruby", "sh", "zsh"];
 /// Options whose value is a file other than the script.
 const PRELOADS: [&str; 6] = ["-r", "--require", "--import", "--loader", "--env-file", "--rcfile"];
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+/// Empty for a process that was gone before it could be read, or that shows nothing but a title.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Name {
     /// A file name without its directory, as is the script.
     pub program: String,
@@ -16,45 +16,71 @@ pub struct Name {
 }
 
 impl Name {
-    /// For a process that may be gone before it can be read. The kernel's short name can be the start of a title.
-    pub(super) fn provisional(short_name: &str) -> Self {
-        Self { program: short_name.split_whitespace().next().unwrap_or_default().into(), script: None }
-    }
-
     /// `None` in the middle of an `exec`, and once the process has ended.
     pub(super) fn of(pid: i32) -> Option<Self> {
         let folder = PathBuf::from(format!("/proc/{pid}"));
         let bytes = std::fs::read(folder.join("cmdline")).ok().filter(|bytes| !bytes.is_empty())?;
         let text = String::from_utf8_lossy(&bytes);
         // A process that changed its user or made itself undumpable keeps its executable to itself.
-        let short_name =
-            || std::fs::read_to_string(folder.join("comm")).map(|name| Self::provisional(&name).program.into());
-        let executable = std::fs::read_link(folder.join("exe")).or_else(|_| short_name()).ok()?;
-        Some(Self::from_arguments(&executable, &text.split('\0').collect::<Vec<_>>(), &folder.join("cwd")))
+        let executable = std::fs::read_link(folder.join("exe")).ok();
+        Some(Self::from_arguments(executable.as_deref(), &text.split('\0').collect::<Vec<_>>(), &folder.join("cwd")))
     }
 
-    /// A process can overwrite its arguments with any title, so a word counts only if it is the name of a file.
-    fn from_arguments(executable: &Path, arguments: &[&str], cwd: &Path) -> Self {
+    /// A process can overwrite its arguments, and the kernel's short name for it, with any title. So a word counts
+    /// only if it is the name of a file.
+    fn from_arguments(executable: Option<&Path>, arguments: &[&str], cwd: &Path) -> Self {
         let called = arguments[0];
-        let found = if called.contains('/') { cwd.join(called) } else { executable.with_file_name(called) };
-        let program = file_name(if found.is_file() { &found } else { executable });
-        let language = program.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
-        let script = INTERPRETERS.contains(&language).then(|| script(language, arguments, cwd)).flatten();
+        let folders = match executable.and_then(Path::parent) {
+            _ if called.contains('/') => vec![cwd.into()],
+            Some(folder) => vec![folder.into()],
+            None => std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()).collect(),
+        };
+        let found = folders.iter().map(|folder| folder.join(called)).find(|path| path.is_file());
+        let program = found.as_deref().or(executable).map(file_name).unwrap_or_default();
+        let script = match program.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.') {
+            "python" => python_script(&arguments[1..], cwd),
+            language if INTERPRETERS.contains(&language) => script(language, arguments, cwd),
+            _ => None,
+        };
         Self { program, script }
     }
 }
 
+/// Which options take a value is not known, so this is the first file among the interpreter's own arguments.
 fn script(language: &str, arguments: &[&str], cwd: &Path) -> Option<String> {
     let is_inline_code = |word: &str| match word.strip_prefix('-') {
         Some(letters) if language.ends_with("sh") => !letters.starts_with('-') && letters.contains('c'),
-        letters => matches!(letters, Some("c" | "e" | "p" | "-eval" | "-print")),
+        letters => matches!(letters, Some("" | "e" | "p" | "pe" | "-eval" | "-print")),
     };
     for (before, word) in arguments.iter().zip(&arguments[1..]).take_while(|(_, word)| !is_inline_code(word)) {
-        if (language, *before) == ("python", "-m") {
-            return Some((*word).into());
+        if word.starts_with('-') || PRELOADS.contains(before) {
+            continue;
         }
-        if !PRELOADS.contains(before) && cwd.join(word).is_file() {
+        if cwd.join(word).is_file() {
             return Some(file_name(Path::new(word)));
+        }
+        let may_be_a_value = before.starts_with('-') && !before.contains('=');
+        if !may_be_a_value && *word != "run" {
+            // A script that is no file, such as a folder. What follows is its own.
+            return None;
+        }
+    }
+    None
+}
+
+/// A module is no file that could be checked, so Python's options are read exactly: a later `-m` is the script's.
+fn python_script(arguments: &[&str], cwd: &Path) -> Option<String> {
+    let mut words = arguments.iter().copied();
+    while let Some(word) = words.next() {
+        let Some(letters) = word.strip_prefix('-').filter(|letters| !letters.is_empty()) else {
+            return cwd.join(word).is_file().then(|| file_name(Path::new(word)));
+        };
+        let Some(at) = letters.find(['c', 'm', 'W', 'X']) else { continue };
+        let value = Some(&letters[at + 1..]).filter(|joined| !joined.is_empty()).or_else(|| words.next());
+        match &letters[at..=at] {
+            "m" if !letters.starts_with('-') => return value.map(String::from),
+            "W" | "X" => {}
+            _ => return None,
         }
     }
     None
@@ -82,11 +108,25 @@ mod tests {
             ("dash", "sh -e run.sh secret", "sh run.sh"),
             ("dash", "sh -ec secret run.sh", "sh"),
             ("python3.12", "python3.12 -m server secret", "python3.12 server"),
+            ("python3", "python3 -X utf8 -Wignore -Im server secret", "python3 server"),
+            ("python3", "python3 -u main.js -m secret", "python3 main.js"),
+            ("python3", "python3 -uc code -m secret", "python3"),
+            ("python3", "python3 -u package -m secret", "python3"),
+            ("python3", "python3 - -m secret", "python3"),
+            ("node", "node --title secret main.js", "node main.js"),
+            ("node", "node main --config hook.js", "node"),
+            ("deno", "deno run -A main.js", "deno main.js"),
             ("cat", "cat main.js", "cat"),
         ] {
             let arguments: Vec<_> = line.split(' ').collect();
-            let name = Name::from_arguments(&folder.path().join(executable), &arguments, folder.path());
+            let name = Name::from_arguments(Some(&folder.path().join(executable)), &arguments, folder.path());
             assert_eq!(format!("{} {}", name.program, name.script.unwrap_or_default()).trim(), expected);
         }
+    }
+
+    #[test]
+    fn a_process_that_hides_its_executable_is_named_only_by_a_file() {
+        let program = |called| Name::from_arguments(None, &[called], Path::new("/missing")).program;
+        assert_eq!(["/bin/sh", "sh", "agent:secret", "/agent/secret"].map(program), ["sh", "sh", "", ""]);
     }
 }

@@ -147,7 +147,7 @@ impl Watch {
             if parent.is_some() || stat.ppid == self.root {
                 let born = birth(&stat, midway);
                 let began = parent.map_or(born, |parent| born.max(self.recording.programs[parent].began));
-                let program = self.add(stat.pid, parent, Name::provisional(&stat.comm), began);
+                let program = self.add(stat.pid, parent, Name::default(), began);
                 let mut member = Member { program, image: None, copy: true, earlier: Default::default() };
                 if self.follow(stat.pid, &mut member, midway) {
                     self.members.insert(stat.pid, member);
