@@ -4,7 +4,7 @@ use std::fmt::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-use crate::workspace::{self, AccessError, Workspace};
+use crate::workspace::{self, Workspace};
 
 const FILE_NAME: &str = "AGENTS.md";
 const MAX_FILE_BYTES: u64 = 1 << 20;
@@ -28,8 +28,9 @@ pub(crate) fn system_message(workspace: &Workspace) -> String {
             crate::warn(format_args!("left out {}: any user can write to its directory", path.display()));
             continue;
         }
-        match read(directory) {
+        match workspace::read_within(directory, FILE_NAME, MAX_FILE_BYTES) {
             Ok(text) => {
+                let text = text.trim().replace("\r\n", "\n");
                 let _ = write!(message, "\n\nInstructions from {}:\n{text}", path.display());
             }
             Err(error) => crate::warn(format_args!("left out {}: {error}", path.display())),
@@ -40,11 +41,4 @@ pub(crate) fn system_message(workspace: &Workspace) -> String {
 
 fn is_shared(directory: &Path) -> bool {
     directory.metadata().is_ok_and(|found| found.permissions().mode() & SHARED_DIRECTORY_MODE == SHARED_DIRECTORY_MODE)
-}
-
-/// A link must stay below its own directory, or a cloned repository could have any file sent to the Provider.
-fn read(directory: &Path) -> Result<String, AccessError> {
-    let directory = Workspace::new(directory)?;
-    let file = directory.open(&directory.resolve(Path::new(FILE_NAME))?)?;
-    Ok(workspace::read_text(file, MAX_FILE_BYTES)?.trim().replace("\r\n", "\n"))
 }

@@ -81,6 +81,13 @@ pub(crate) fn read_text(file: File, limit: u64) -> Result<String, AccessError> {
     Ok(String::from_utf8_lossy(bytes.strip_prefix("\u{FEFF}".as_bytes()).unwrap_or(&bytes)).into_owned())
 }
 
+/// The text of a file that configures `directory`. A link must stay below that directory, or a cloned repository
+/// could have any file read.
+pub(crate) fn read_within(directory: &Path, name: &str, limit: u64) -> Result<String, AccessError> {
+    let directory = Workspace::new(directory)?;
+    read_text(directory.open(&directory.resolve(Path::new(name))?)?, limit)
+}
+
 /// The names in a directory, sorted, with a slash after those of directories.
 pub(crate) fn read_names(directory: File) -> io::Result<Vec<String>> {
     let mut names = Vec::new();

@@ -2,6 +2,7 @@
 
 mod read;
 mod search;
+mod walk;
 
 use std::path::{Path, PathBuf};
 
@@ -77,7 +78,7 @@ impl Tools {
         let workspace = workspace.clone();
         match invocation {
             Invocation::Read(arguments) => off_thread(move || read::run(&arguments, &workspace)).await,
-            Invocation::Search(arguments) => search::run(arguments, workspace, self.ripgrep.as_deref()).await,
+            Invocation::Search(arguments) => search::run(arguments, workspace, self.ripgrep.clone()).await,
         }
     }
 }

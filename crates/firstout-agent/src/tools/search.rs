@@ -3,6 +3,7 @@
 //! Ripgrep, where there is one, only narrows down the files. Every line that is shown was read through the
 //! [`Workspace`], so the answer is the same with and without it, and so is the confinement.
 
+use std::collections::HashSet;
 use std::ffi::OsStr;
 use std::fmt::Write;
 use std::os::unix::ffi::OsStrExt;
@@ -11,17 +12,17 @@ use std::process::Stdio;
 
 use regex::Regex;
 use serde::Deserialize;
-use tokio::io::AsyncReadExt;
 use tokio::process::Command;
+use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 
-use super::{MAX_OUTPUT_BYTES, cannot_read, clipped, off_thread};
+use super::{MAX_OUTPUT_BYTES, cannot_read, clipped, off_thread, walk};
 use crate::workspace::{self, AccessError, MAX_FILE_BYTES, Workspace};
 
 const MAX_MATCHES: usize = 200;
 const MAX_LINE_BYTES: usize = 400;
-/// With this many matching files, a walk reaches [`MAX_MATCHES`] at once.
-const MAX_LISTING_BYTES: usize = 4 << 20;
+/// For one run of ripgrep: enough to pay for its start, and few enough for a command line.
+const BATCH_FILES: usize = 2_000;
 
 #[derive(Deserialize)]
 pub(crate) struct Arguments {
@@ -36,55 +37,50 @@ pub(crate) fn find_ripgrep() -> Option<PathBuf> {
     which::which_in_global("rg", Some(absolute)).ok()?.next()
 }
 
-pub(super) async fn run(arguments: Arguments, workspace: Workspace, ripgrep: Option<&Path>) -> Result<String, String> {
-    let regex = Regex::new(&arguments.pattern).map_err(|error| format!("The pattern is not valid: {error}"))?;
-    let path = arguments.path.unwrap_or_default();
-    let start = workspace.root().join(workspace.resolve(&path).map_err(|error| cannot_read(&path, error))?);
-    let narrowed = match ripgrep {
-        Some(program) if start.is_dir() => files_with_matches(program, &arguments.pattern, &start).await,
-        _ => None,
-    };
+pub(super) async fn run(
+    arguments: Arguments,
+    workspace: Workspace,
+    ripgrep: Option<PathBuf>,
+) -> Result<String, String> {
     let abandoned = CancellationToken::new();
     let _abandon_on_drop = abandoned.clone().drop_guard();
     off_thread(move || {
-        let files: Box<dyn Iterator<Item = PathBuf>> = match narrowed {
-            Some(files) => Box::new(files.into_iter()),
-            None => Box::new(walk(&start)),
-        };
-        Ok(matches(&regex, files.take_while(|_| !abandoned.is_cancelled()), &workspace))
+        let regex = Regex::new(&arguments.pattern).map_err(|error| format!("The pattern is not valid: {error}"))?;
+        let path = arguments.path.unwrap_or_default();
+        let start = workspace.root().join(workspace.resolve(&path).map_err(|error| cannot_read(&path, error))?);
+        let is_wanted = |_: &PathBuf| !abandoned.is_cancelled();
+        let mut files = walk::files(&start, workspace.root()).take_while(is_wanted);
+        let batches = std::iter::repeat_with(|| files.by_ref().take(BATCH_FILES).collect::<Vec<_>>());
+        let narrowed = batches.take_while(|batch| !batch.is_empty()).flat_map(|mut batch| {
+            if let Some(ripgrep) = &ripgrep {
+                let listing = abandoned.run_until_cancelled(files_with_matches(ripgrep, regex.as_str(), &batch));
+                if let Some(matching) = Handle::current().block_on(listing).flatten() {
+                    batch.retain(|file| matching.contains(file));
+                }
+            }
+            batch
+        });
+        Ok(matches(&regex, narrowed.take_while(is_wanted), &workspace))
     })
     .await
 }
 
 /// `None` if ripgrep could not give the whole list.
-async fn files_with_matches(ripgrep: &Path, pattern: &str, start: &Path) -> Option<Vec<PathBuf>> {
-    let mut child = Command::new(ripgrep)
-        .args(["--no-config", "--files-with-matches", "--null", "--crlf", "--regexp", pattern, "--"])
-        .arg(start)
+async fn files_with_matches(ripgrep: &Path, pattern: &str, files: &[PathBuf]) -> Option<HashSet<PathBuf>> {
+    let output = Command::new(ripgrep)
+        // A stated encoding makes it see a byte that is not UTF-8 as `read_text` does.
+        .args(["--no-config", "--files-with-matches", "--null", "--crlf", "--encoding=utf-8"])
+        .args(["--regexp", pattern, "--"])
+        .args(files)
         .env_remove("OPENAI_API_KEY")
         .stdin(Stdio::null())
-        .stdout(Stdio::piped())
-        .stderr(Stdio::null())
         .kill_on_drop(true)
-        .spawn()
+        .output()
+        .await
         .ok()?;
-    let mut listing = Vec::new();
-    child.stdout.take()?.take(MAX_LISTING_BYTES as u64).read_to_end(&mut listing).await.ok()?;
+    let names = output.stdout.split(|&byte| byte == 0).map(|name| OsStr::from_bytes(name).into());
     // Its exit code is 1 when nothing matches.
-    if listing.len() == MAX_LISTING_BYTES || !matches!(child.wait().await.ok()?.code(), Some(0 | 1)) {
-        return None;
-    }
-    let names = listing.split(|&byte| byte == 0).filter(|name| !name.is_empty());
-    let mut files: Vec<PathBuf> = names.map(|name| OsStr::from_bytes(name).into()).collect();
-    files.sort();
-    Some(files)
-}
-
-/// The files that ripgrep would search, in the order of their paths.
-fn walk(start: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    let walk =
-        ignore::WalkBuilder::new(start).add_custom_ignore_filename(".rgignore").sort_by_file_name(Ord::cmp).build();
-    walk.flatten().filter(|entry| entry.file_type().is_some_and(|kind| kind.is_file())).map(ignore::DirEntry::into_path)
+    matches!(output.status.code(), Some(0 | 1)).then(|| names.collect())
 }
 
 fn matches(regex: &Regex, files: impl Iterator<Item = PathBuf>, workspace: &Workspace) -> String {

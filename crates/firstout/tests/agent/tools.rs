@@ -104,10 +104,12 @@ fn check_search(path: impl AsRef<std::ffi::OsStr>) {
         ("outside", "--pin"),
     ]);
     tree.link("work/link", "../outside");
+    std::fs::write(tree.path("work/latin"), b"caf\xe9s").unwrap();
     let mut session = Session::start(&tree, path);
     let mut search = |arguments| session.call("search", &arguments).unwrap();
     assert_eq!(search(json!({ "pattern": "^--pin$" })), "a/z.txt:2:--pin\na.txt:1:--pin\n");
     assert_eq!(search(json!({ "pattern": "--pin", "path": "built" })), "built:1:--pin\n");
+    assert_eq!(search(json!({ "pattern": "caf.s" })), "latin:1:caf\u{FFFD}s\n");
     assert!(
         search(json!({ "pattern": "many" }))
             .ends_with("many:200:many\n[There are more matches. Narrow the pattern or the path.]")
@@ -117,6 +119,27 @@ fn check_search(path: impl AsRef<std::ffi::OsStr>) {
 #[test]
 fn search_skips_what_is_ignored_hidden_or_binary() {
     check_search("");
+}
+
+#[test]
+fn ignore_files_count_from_the_top_of_the_repository_unless_they_lead_elsewhere() {
+    let tree = Tree::new(&[
+        (".git/info/exclude", "mine"),
+        (".gitignore", "\u{FEFF}*.log\r\n/work/a/built/\r\n"),
+        ("rules", "*"),
+        ("work/mine", "pin"),
+        ("work/a/.gitignore", "!kept.log"),
+        ("work/a/built/x", "pin"),
+        ("work/a/kept.log", "pin"),
+        ("work/a/other.log", "pin"),
+        ("work/b/x", "pin"),
+    ]);
+    tree.link("work/b/.ignore", "../../rules");
+    mkfifoat(CWD, tree.path("work/b/.gitignore"), Mode::RWXU).unwrap();
+    let mut session = Session::start(&tree, "");
+    let mut search = |path| session.call("search", &json!({ "pattern": "pin", "path": path })).unwrap();
+    assert_eq!(search("."), "a/kept.log:1:pin\nb/x:1:pin\n");
+    assert_eq!(search("a"), "a/kept.log:1:pin\n");
 }
 
 #[test]
@@ -134,7 +157,7 @@ fn search_gives_the_same_with_real_ripgrep() {
 #[test]
 fn ripgrep_chooses_the_files_unless_the_repository_supplies_it() {
     let tree = Tree::new(&[("work/a", "pin"), ("work/b", "pin"), ("outside", "pin")]);
-    let only_b = r#"for last; do :; done; printf '%s\0' "$last/b" "$last/../outside""#;
+    let only_b = r#"for last; do :; done; printf '%s\0' "$last" "${last%/b}/../outside""#;
     install_ripgrep(&tree, "bin/rg", only_b);
     install_ripgrep(&tree, "work/.bin/rg", only_b);
     let search =
@@ -145,7 +168,7 @@ fn ripgrep_chooses_the_files_unless_the_repository_supplies_it() {
 
 #[test]
 fn a_cancel_stops_ripgrep_and_leaves_a_valid_history() {
-    let tree = Tree::new(&[]);
+    let tree = Tree::new(&[("work/a", "x")]);
     let marker = tree.path("slow-search").to_str().unwrap().to_owned();
     install_ripgrep(&tree, "bin/rg", &format!("exec {}", Script::idle().named(&marker).shell_command()));
     let Session { model, mut client, id } = Session::start(&tree, tree.path("bin"));
