@@ -17,7 +17,7 @@ mod transport;
 mod turn;
 mod workspace;
 
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 use std::sync::Arc;
 
 use firstout_profile::{Collector, Phase};
@@ -37,6 +37,9 @@ pub enum Preparation {
 
 /// Serves ACP on standard input and output until the client closes either.
 pub fn run(preparation: Preparation, startup: &'static Collector) -> io::Result<()> {
+    if io::stdin().is_terminal() {
+        warn("waiting for ACP messages. An editor or another client starts this command; see --help. Ctrl-D ends it.");
+    }
     startup.skip(&[Phase::ModuleImport, Phase::AcpImport]);
     let settings = startup.time(Phase::SettingsLoad, Settings::from_env);
     let endpoint = startup.time(Phase::ConfigConstruction, || Endpoint::new(settings).map(Arc::new));

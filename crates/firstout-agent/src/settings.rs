@@ -4,6 +4,7 @@ use reqwest::Url;
 use reqwest::header::HeaderValue;
 
 const OPENAI_URL: &str = "https://api.openai.com/v1";
+const COMPLETIONS_PATH: &str = "/chat/completions";
 
 #[derive(Default)]
 pub(crate) struct Settings {
@@ -51,7 +52,9 @@ impl Endpoint {
         }
         let url = Url::parse(base_url.as_deref().unwrap_or(OPENAI_URL)).ok();
         let mut url = url.filter(|url| matches!(url.scheme(), "http" | "https")).ok_or(SettingsError::Url)?;
-        url.set_path(&format!("{}/chat/completions", url.path().trim_end_matches('/')));
+        // People also paste the whole address.
+        let base = url.path().trim_end_matches('/').trim_end_matches(COMPLETIONS_PATH);
+        url.set_path(&format!("{base}{COMPLETIONS_PATH}"));
         Ok(Self { url, api_key, model })
     }
 
@@ -74,6 +77,11 @@ mod tests {
         let endpoint = at("https://me:secret@host.test/v1/?key=secret").unwrap();
         assert_eq!(endpoint.url.as_str(), "https://me:secret@host.test/v1/chat/completions?key=secret");
         assert_eq!(endpoint.address(), "https://host.test/v1/chat/completions");
+    }
+
+    #[test]
+    fn the_path_is_not_appended_twice() {
+        assert_eq!(at("http://host.test/v1/chat/completions/").unwrap().url.path(), "/v1/chat/completions");
     }
 
     #[test]

@@ -19,7 +19,7 @@ Environment:
   OPENAI_MODEL     The model, if it offers several
 
 Example:
-  OPENAI_BASE_URL=http://127.0.0.1:8080/v1 acpx --agent 'firstout agent' exec 'What is this repository for?'")]
+  OPENAI_BASE_URL=http://127.0.0.1:8080/v1 acpx --agent 'firstout agent' exec 'What is here?'")]
 pub(crate) struct Args {
     /// Load a session's Provider at its first prompt, not right after session/new (the control for a comparison)
     #[arg(long)]
