@@ -116,6 +116,11 @@ impl Timeline {
         self.processes.get(index)?.parent.filter(|&parent| parent < index)
     }
 
+    /// A process, and then its ancestors.
+    pub(crate) fn lineage(&self, index: usize) -> impl Iterator<Item = usize> {
+        std::iter::successors(Some(index), |&index| self.parent_of(index))
+    }
+
     /// A name for each process, numbered from the second of a kind on.
     pub(crate) fn names(&self) -> Vec<String> {
         let mut seen = HashMap::<_, usize>::new();

@@ -27,7 +27,7 @@ fn a_sleeping_launcher_and_a_burning_child_are_each_named() {
     assert!(number(&items(&processes(&run)[burner]["readings"]).last().unwrap()[1]) >= 200.0);
     let total: f64 = items(&run.artifact["summary"]["costs"]).iter().map(|cost| number(&cost["ms"])).sum();
     assert!((total - number(&run.sample()["sessions"][0]["timings"]["processToFirstModelOutputMs"])).abs() < 0.1);
-    assert!(run.stdout.trim_end().lines().rfind(|line| line.starts_with(char::is_numeric)).unwrap().starts_with("3. "));
+    assert!(run.stdout.rsplit("\n\n").next().unwrap().starts_with("3. "), "{}", run.said());
 }
 
 #[test]

@@ -85,13 +85,9 @@ impl<'a> View<'a> {
         };
         let mut has_lane = vec![false; self.names.len()];
         for index in self.processes().filter(named).chain(chosen) {
-            self.lineage(index).for_each(|index| has_lane[index] = true);
+            self.timeline.lineage(index).for_each(|index| has_lane[index] = true);
         }
         has_lane
-    }
-
-    fn lineage(&self, index: usize) -> impl Iterator<Item = usize> {
-        std::iter::successors(Some(index), |&index| self.timeline.parent_of(index))
     }
 
     fn waterfall(&self, has_lane: &[bool]) -> Waterfall {
@@ -105,8 +101,11 @@ impl<'a> View<'a> {
         });
 
         // Sorting by the path from the root puts each process under its parent.
-        let mut order: Vec<Vec<_>> =
-            self.processes().filter(|&index| has_lane[index]).map(|index| self.lineage(index).collect()).collect();
+        let mut order: Vec<Vec<_>> = self
+            .processes()
+            .filter(|&index| has_lane[index])
+            .map(|index| self.timeline.lineage(index).collect())
+            .collect();
         order.sort_by(|a, b| a.iter().rev().cmp(b.iter().rev()));
         let mut processes = Vec::new();
         for lineage in order {
@@ -138,7 +137,7 @@ impl<'a> View<'a> {
         let named = counts.into_iter().filter(|(program, _)| !program.is_empty());
         let list: Vec<_> = named.map(|(program, times)| format!("{program} ×{times}")).collect();
         let list = if list.is_empty() { String::new() } else { format!(" ({})", list.join(", ")) };
-        (total > 0).then(|| format!("Not drawn: {}{list}. The trace has them all.", count(total, "shorter process")))
+        (total > 0).then(|| format!("Not drawn: {}{list}. trace.json has them all.", count(total, "shorter process")))
     }
 
     fn own_profile_note(&self) -> Option<String> {
@@ -241,5 +240,6 @@ fn activity(cost: &Cost) -> Option<String> {
     let parts = [("computed", cost.computing_ms), ("queued for a free core", cost.queued_ms), ("waited idle", waited)];
     let notable = parts.into_iter().filter(|&(_, part)| part >= cost.ms / 10.0);
     let notable: Vec<_> = notable.map(|(verb, part)| format!("{verb} for {}", ms(part))).collect();
-    (cost.ms >= RESOLUTION_MS).then(|| notable.join(" and "))
+    let (last, others) = notable.split_last().filter(|_| cost.ms >= RESOLUTION_MS)?;
+    Some(if others.is_empty() { last.clone() } else { format!("{} and {last}", others.join(", ")) })
 }
