@@ -2,11 +2,15 @@
 //!
 //! Needs `scripts/install-agents`, and a network with only loopback.
 
+mod artifact;
+
 use std::path::Path;
-use std::process::{Command, ExitCode, Stdio};
+use std::process::ExitCode;
 
 use serde_json::{Value, json};
 use testkit::{Script, Step, real};
+
+use crate::artifact::{items, number, run};
 
 const RUNS: usize = 15;
 const PROFILES: usize = 5;
@@ -39,7 +43,7 @@ fn main() -> ExitCode {
 }
 
 fn beside_codex(folder: &Path) -> Vec<Row> {
-    let artifact = run(folder, &format!("measure builtin codex --sessions 1 --runs {RUNS}"));
+    let artifact = run(folder, real::path(), &format!("measure builtin codex --sessions 1 --runs {RUNS}"));
     let figure = |variant: &str, read: fn(&Value) -> f64| {
         median(items(&artifact["runs"]).filter(|run| run["variant"] == variant).map(read))
     };
@@ -73,7 +77,7 @@ fn planted(folder: &Path) -> [Row; 2] {
         .at_start([Step::Sleep(SLEEP_MS.into()), Step::Launch(burner)]);
     let target = format!("extends = 'builtin'\ncommand = {}", json!(launcher.command()));
     std::fs::write(folder.join("planted.toml"), target).expect("a target file");
-    let artifacts: Vec<_> = (0..PROFILES).map(|_| run(folder, "profile planted.toml")).collect();
+    let artifacts: Vec<_> = (0..PROFILES).map(|_| run(folder, real::path(), "profile planted.toml")).collect();
 
     [("launcher", "sleeps", SLEEP_MS, "ms"), ("burner", "computes", BURN_MS, "computingMs")].map(
         |(program, verb, ms, figure)| {
@@ -89,24 +93,6 @@ fn planted(folder: &Path) -> [Row; 2] {
     )
 }
 
-fn run(folder: &Path, words: &str) -> Value {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_firstout"));
-    command.args(words.split(' ')).arg("--json").current_dir(folder).env_clear().env("PATH", real::path());
-    let output = command.stdin(Stdio::null()).output().expect("firstout runs");
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    serde_json::from_slice(&output.stdout).expect("an artifact")
-}
-
 fn median(values: impl Iterator<Item = f64>) -> f64 {
-    let mut values: Vec<_> = values.collect();
-    values.sort_by(f64::total_cmp);
-    values[values.len() / 2]
-}
-
-fn items(array: &Value) -> impl Iterator<Item = &Value> {
-    array.as_array().expect("an array").iter()
-}
-
-fn number(value: &Value) -> f64 {
-    value.as_f64().expect("a number")
+    firstout_results::stats::median(values).expect("a value")
 }

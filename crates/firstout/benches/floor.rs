@@ -1,13 +1,18 @@
 //! How exact the harness is, and what it adds: a planted difference, and its floor on an instant agent.
 
-use std::path::Path;
-use std::process::{Command, ExitCode, Stdio};
+mod artifact;
 
-use serde_json::{Value, json};
+use std::path::Path;
+use std::process::ExitCode;
+
+use serde_json::json;
 use testkit::{Log, Script, Step};
+
+use crate::artifact::{items, number, run};
 
 const PLANTED_MS: u32 = 40;
 const FLOOR_RUNS: usize = 100;
+const PATH: &str = "/usr/bin:/bin";
 
 /// A figure, and the range that it should lie in.
 struct Row {
@@ -37,7 +42,7 @@ fn planted() -> [Row; 2] {
     write_target(folder.path(), "fast", "stdio", &Script::new());
     write_target(folder.path(), "slow", "stdio", &Script::new().at_start([Step::Sleep(PLANTED_MS.into())]));
     [("fast", "slow", 1.0), ("slow", "fast", -1.0)].map(|(control, candidate, sign)| {
-        let artifact = run(folder.path(), &format!("compare {control}.toml {candidate}.toml"));
+        let artifact = run(folder.path(), PATH, &format!("compare {control}.toml {candidate}.toml"));
         let metric = &artifact["summary"]["metrics"]["processToFirstModelOutputMs"]["all"];
         let [low, high] = ["lowMs", "highMs"].map(|bound| number(&metric["bootstrapMedianCi95"][bound]));
         let expected = sign * f64::from(PLANTED_MS);
@@ -56,10 +61,10 @@ fn floor(transport: &str, wrap: &dyn Fn(Script) -> Script) -> [Row; 2] {
     let stamp = Step::note("{{now}}");
     let agent = Script::new().instead("session/prompt", [Step::call_provider(), stamp.clone()]);
     write_target(log.folder(), "instant", transport, &wrap(agent).log(&log).at_start([stamp]));
-    let artifact = run(log.folder(), &format!("measure instant.toml --sessions 1 --runs {FLOOR_RUNS}"));
+    let artifact = run(log.folder(), PATH, &format!("measure instant.toml --sessions 1 --runs {FLOOR_RUNS}"));
 
-    let runs = artifact["runs"].as_array().expect("the measured processes");
-    let deliveries = runs.iter().map(|run| number(&run["sessions"][0]["timings"]["providerReadyToFirstModelOutputMs"]));
+    let deliveries =
+        items(&artifact["runs"]).map(|run| number(&run["sessions"][0]["timings"]["providerReadyToFirstModelOutputMs"]));
     // Each process stamps its start and the end of its turn.
     let stamps: Vec<f64> = log.notes().iter().map(|micros| micros.parse().expect("a stamp")).collect();
     let gaps = stamps[1..].chunks_exact(2).map(|end_and_start| (end_and_start[1] - end_and_start[0]) / 1000.0);
@@ -81,16 +86,4 @@ fn write_target(folder: &Path, name: &str, transport: &str, script: &Script) {
     let env = "env = { OPENAI_BASE_URL = '${provider_url}/v1', OPENAI_MODEL = '${model}' }";
     let text = format!("transport = '{transport}'\ncommand = {}\n{env}", json!(script.command()));
     std::fs::write(folder.join(format!("{name}.toml")), text).expect("a target file");
-}
-
-fn run(folder: &Path, words: &str) -> Value {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_firstout"));
-    let output = command.args(words.split(' ')).arg("--json").current_dir(folder).stdin(Stdio::null()).output();
-    let output = output.expect("firstout runs");
-    assert!(matches!(output.status.code(), Some(0 | 1)), "{}", String::from_utf8_lossy(&output.stderr));
-    serde_json::from_slice(&output.stdout).expect("an artifact")
-}
-
-fn number(value: &Value) -> f64 {
-    value.as_f64().expect("a number")
 }
