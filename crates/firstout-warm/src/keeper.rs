@@ -6,7 +6,7 @@ use std::os::unix::net::UnixStream;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-use firstout_process::{SignalQueue, Tree, wait_readable};
+use firstout_process::{Exit, SignalQueue, Tree, wait_readable};
 
 use crate::folder::StateFolder;
 use crate::wire::{self, Grant};
@@ -47,10 +47,17 @@ impl Keeper {
         Ok((keeper, Streams { stdin: stdin.1, stdout: stdout.0, stderr: stderr.0 }))
     }
 
-    /// Passes on the shim's signals until the agent exits or the shim's end of the socket closes.
-    /// Then ends the tree, and tells the shim how the agent ended.
+    /// Passes on the shim's signals and tells it of the agent's exit. Ends the tree when the shim's end of the
+    /// socket closes, and not at that exit: a wrapper's filter may still hold output.
     pub(crate) fn serve(mut self, shim: UnixStream) {
-        while self.tree.poll().is_none() && self.stop_signals.take().is_empty() {
+        let mut untold = Some(&shim);
+        let mut tell = |exit: Option<Exit>| {
+            if let Some((exit, shim)) = exit.and_then(|exit| Some((exit, untold.take()?))) {
+                let _ = wire::send(shim, &exit);
+            }
+        };
+        while self.stop_signals.take().is_empty() {
+            tell(self.tree.poll());
             if wait_readable(&[shim.as_fd()], Some(Instant::now())) {
                 let Ok(signal) = wire::receive(&shim) else { break };
                 self.tree.signal_leader(signal);
@@ -59,9 +66,7 @@ impl Keeper {
             }
         }
         let _ending = mark_ending();
-        if let Some(exit) = self.tree.stop(GRACE, || false).leader_exit {
-            let _ = wire::send(&shim, &exit);
-        }
+        tell(self.tree.stop(GRACE, || false).leader_exit);
         drop(shim);
     }
 }

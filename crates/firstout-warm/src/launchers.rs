@@ -44,6 +44,11 @@ pub(crate) fn is_shell(name: &str) -> bool {
     SHELLS.contains(&name)
 }
 
+/// Whether a shell's option makes it read the user's profile, which may set any `PATH` and any key.
+pub(crate) fn reads_profile(option: &str) -> bool {
+    matches!(option, "--login" | "--interactive") || !option.starts_with("--") && option.contains(['l', 'i'])
+}
+
 pub(crate) fn is_wrapper(name: &str) -> bool {
     is_shell(name) || WRAPPERS.contains(&name)
 }

@@ -1,6 +1,7 @@
 //! Decides whether a command can have a spare, and what must be watched for it.
 
 use std::ffi::OsString;
+use std::path::Path;
 
 use firstout_targets::WarmRules;
 
@@ -50,6 +51,7 @@ impl Plan {
         if request.watch.is_empty() && (rules.is_empty() || program.is_wrapped) {
             return Err(Reason::NoPreset(request.name()));
         }
+        check_watch(&request.watch, &program, rules.is_empty())?;
         Ok(Self { program, rules })
     }
 
@@ -62,11 +64,31 @@ impl Plan {
     }
 }
 
+/// A client runs no shell, so a pattern that was meant for one would watch nothing, and pass every spare.
+fn check_watch(patterns: &[OsString], program: &Program, is_all_we_know: bool) -> Result<(), Reason> {
+    let paths: Vec<_> = patterns.iter().flat_map(|pattern| program.context.expand(pattern.as_ref())).collect();
+    let is_unexpanded = |pattern: &OsString| {
+        let text = pattern.to_string_lossy();
+        let rest = if text.starts_with('$') { text.split_once('/').unwrap_or_default().1 } else { &text };
+        let has_syntax = rest.contains(['*', '?', '[', '{', '$'])
+            || text.contains(":-")
+            || text.starts_with('~') && !Path::new(&*text).starts_with("~");
+        has_syntax && !program.context.expand(pattern.as_ref()).iter().any(|path| path.exists())
+    };
+    if patterns.iter().any(is_unexpanded) {
+        Err(Reason::Unwatchable("a --watch path has shell syntax, such as a wildcard. Name its folder".into()))
+    } else if paths.is_empty() && is_all_we_know {
+        Err(Reason::Unwatchable("the variables in --watch are not set".into()))
+    } else {
+        Ok(())
+    }
+}
+
 fn uses_descriptor(program: &Program) -> bool {
-    let values = program.environment.values().map(|value| value.to_string_lossy());
+    let values = program.context.environment.values().map(|value| value.to_string_lossy());
     let mut texts = values.chain(program.arguments.iter().map(Into::into));
     texts.any(|text| DESCRIPTOR_PATHS.iter().any(|path| text.contains(path)))
-        || DESCRIPTOR_VARIABLES.iter().any(|name| program.environment.contains_key(&OsString::from(name)))
+        || DESCRIPTOR_VARIABLES.iter().any(|name| program.context.environment.contains_key(&OsString::from(name)))
 }
 
 /// What a spare of `request` would watch if it started now, in this directory and environment.

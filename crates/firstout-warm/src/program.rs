@@ -1,5 +1,6 @@
 //! Follows a command to the files that decide what it runs: through `PATH`, interpreters and wrappers.
 
+use std::collections::HashSet;
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::Read;
@@ -7,7 +8,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use crate::request::base_name;
-use crate::watch::{Environment, is_log};
+use crate::watch::{Context, Environment};
 use crate::{Reason, launchers};
 
 /// How much of a shell script is searched for the programs that it runs, and how many scripts deep.
@@ -17,14 +18,14 @@ const SCRIPT_DEPTH: usize = 3;
 #[derive(Debug)]
 pub(crate) struct Program {
     /// What the agent will see, after a leading `env NAME=VALUE`.
-    pub(crate) environment: Environment,
+    pub(crate) context: Context,
     pub(crate) arguments: Vec<String>,
     /// Every place where an executable was looked for, found or not.
     pub(crate) lookups: Vec<PathBuf>,
     /// The real paths of the executables and scripts that were found.
     pub(crate) entries: Vec<PathBuf>,
-    /// Other files that the arguments name.
-    pub(crate) inputs: Vec<PathBuf>,
+    /// Files that a shell is told to read in.
+    pub(crate) sourced: Vec<PathBuf>,
     /// Names of programs and of packages, by which a preset may know the agent.
     pub(crate) names: Vec<String>,
     pub(crate) packages: Vec<String>,
@@ -44,11 +45,11 @@ impl Program {
             }
         }
         let mut program = Self {
-            environment,
+            context: Context { environment, directory: std::env::current_dir()? },
             arguments: command[1..].iter().map(|word| word.to_string_lossy().into_owned()).collect(),
             lookups: Vec::new(),
             entries: Vec::new(),
-            inputs: Vec::new(),
+            sourced: Vec::new(),
             names: Vec::new(),
             packages: Vec::new(),
             is_wrapped: false,
@@ -66,11 +67,21 @@ impl Program {
             program.lookups.push(found);
         } else {
             program.follow(&found, 0)?;
+            if launchers::is_shell(&name)
+                && program.arguments.iter().take_while(|it| it.starts_with('-')).any(|it| launchers::reads_profile(it))
+            {
+                return Err(Reason::Unpinned(format!("a login or interactive {name}")));
+            }
+            if name.starts_with("python") {
+                program.follow_module()?;
+            }
             if launchers::is_wrapper(&name) {
                 program.follow_words(&program.arguments.join(" "), 1)?;
             }
         }
-        program.add_argument_files(&command[1..]);
+        for script in command[1..].iter().map(Path::new).filter(|path| is_script(path)) {
+            program.add_script(script)?;
+        }
         Ok(program)
     }
 
@@ -78,8 +89,11 @@ impl Program {
         let candidates: Vec<_> = if name.as_encoded_bytes().contains(&b'/') {
             vec![name.into()]
         } else {
-            let path =
-                self.environment.get(OsStr::new("PATH")).map_or(OsStr::new("/bin:/usr/bin"), OsString::as_os_str);
+            let path = self
+                .context
+                .environment
+                .get(OsStr::new("PATH"))
+                .map_or(OsStr::new("/bin:/usr/bin"), OsString::as_os_str);
             std::env::split_paths(path).map(|folder| folder.join(name)).collect()
         };
         let is_executable =
@@ -122,42 +136,53 @@ impl Program {
 
     /// Takes every word of shell text for a possible program or script. One too many costs a miss at worst.
     fn follow_words(&mut self, text: &str, depth: usize) -> Result<(), Reason> {
-        let code = text.lines().filter(|line| !line.trim_start().starts_with('#'));
-        let mut words: Vec<_> =
-            code.flat_map(|line| line.split(|c: char| c.is_whitespace() || "\"'`;&|()<>".contains(c))).collect();
-        words.sort_unstable();
-        words.dedup();
-        for word in words {
-            let path = Path::new(word);
-            if let Some(found) = self.look_up(word.as_ref()) {
-                self.follow(&found, depth)?;
-            } else if is_script(path) {
-                self.lookups.push(path.into());
-                self.add_entry(path.canonicalize()?);
+        let lines = text.lines().filter(|line| !line.trim_start().starts_with('#'));
+        let mut seen = HashSet::new();
+        for command in lines.flat_map(|line| line.split(|letter| ";&|()`".contains(letter))) {
+            let words: Vec<_> = command
+                .split(|it: char| it.is_whitespace() || "\"'".contains(it))
+                .filter(|it| !it.is_empty())
+                .collect();
+            for (before, &word) in [""].into_iter().chain(words.iter().copied()).zip(&words) {
+                let expanded = word.starts_with(['~', '$']).then(|| self.context.expand(Path::new(word)).pop());
+                let path = expanded.unwrap_or_else(|| Some(word.into())).unwrap_or_default();
+                if matches!(before, "." | "source") {
+                    self.sourced.extend(self.context.locate(&path).filter(|file| file.is_file()));
+                }
+                let is_run = before == "exec" && !word.contains(['<', '>']);
+                if !seen.insert(word) && !is_run {
+                    continue;
+                }
+                if let Some(found) = self.look_up(path.as_os_str()) {
+                    self.follow(&found, depth)?;
+                } else if is_script(&path) {
+                    self.add_script(&path)?;
+                } else if is_run {
+                    return Err(Reason::Unpinned("a shell's exec".into()));
+                }
             }
         }
         Ok(())
     }
 
-    fn add_argument_files(&mut self, arguments: &[OsString]) {
-        let mut option = "";
-        for argument in arguments {
-            let text = argument.to_str().unwrap_or_default();
-            let path = match text.split_once('=') {
-                Some((name, value)) if name.starts_with('-') => {
-                    option = name;
-                    Path::new(value)
-                }
-                _ => Path::new(argument),
-            };
-            if is_script(path) {
-                self.lookups.push(path.into());
-                path.canonicalize().into_iter().for_each(|real| self.add_entry(real));
-            } else if path.is_file() && !is_log(option) && !is_log(&base_name(path)) {
-                self.inputs.push(path.into());
-            }
-            option = if text.starts_with('-') && !text.contains('=') { text } else { "" };
-        }
+    /// `python -m NAME` is pinned down only where the module lies in this directory or on `PYTHONPATH`.
+    fn follow_module(&mut self) -> Result<(), Reason> {
+        let mut options = self.arguments.iter().skip_while(|it| it.starts_with('-') && *it != "-m");
+        let Some(module) = options.next().filter(|it| *it == "-m").and(options.next()) else { return Ok(()) };
+        let top = module.split('.').next().unwrap_or_default();
+        let listed = self.context.environment.get(OsStr::new("PYTHONPATH")).into_iter().flat_map(std::env::split_paths);
+        let files = [format!("{top}/__init__.py"), format!("{top}/__main__.py"), format!("{top}.py")];
+        let mut candidates =
+            [PathBuf::new()].into_iter().chain(listed).flat_map(|folder| files.clone().map(|file| folder.join(file)));
+        let found = candidates.find(|file| file.is_file()).ok_or(Reason::Unpinned("python -m".into()))?;
+        drop(candidates);
+        self.add_script(&found)
+    }
+
+    fn add_script(&mut self, path: &Path) -> Result<(), Reason> {
+        self.lookups.push(path.into());
+        self.add_entry(path.canonicalize()?);
+        Ok(())
     }
 
     fn add_entry(&mut self, real: PathBuf) {

@@ -20,8 +20,13 @@ use crate::wire::{self, Grant};
 /// After this long without traffic a launch is over, and the start of a spare no longer slows it.
 /// Also how long an agent may stay silent after the end of its input: some ignore that end for good.
 const QUIET: Duration = Duration::from_secs(5);
-/// The same for an agent that has input and has not answered yet, and so may still be starting.
-const QUIET_WHILE_STARTING: Duration = Duration::from_secs(30);
+/// The same for an agent that seems to owe an answer, and the most that any outlives the end of its input.
+const LONGEST_WAIT: Duration = Duration::from_secs(30);
+/// How long what an agent leaves behind may stay silent on its pipes, and how long it may go on at all.
+const LEFTOVER_QUIET: Duration = Duration::from_secs(2);
+const LEFTOVER_WAIT: Duration = Duration::from_secs(10);
+/// An exit this soon after a signal is taken for its result.
+const SIGNAL_EFFECT: Duration = Duration::from_secs(1);
 /// How long a client that has asked the agent to end gets to read its last output.
 const LAST_READ: Duration = Duration::from_secs(1);
 
@@ -49,11 +54,25 @@ impl Agent {
     }
 }
 
+/// When the things happened that lead to the tree's end.
+#[derive(Default)]
+struct Course {
+    input_ended: Option<Instant>,
+    /// The latest signal that asks the agent to end.
+    signalled: Option<Instant>,
+    exited: Option<(Exit, Instant)>,
+    /// The keeper has been told to end the tree.
+    stopping: bool,
+    /// The agent did not end of its own accord.
+    was_ended: bool,
+}
+
 pub(crate) struct Relay {
     keeper: UnixStream,
     signals: SignalQueue,
     input: Arc<Flow>,
     output: Arc<Flow>,
+    errors: Arc<Flow>,
     /// Dropping it tells the output pumps that the tree is gone, even if a stranger still holds its pipes.
     tree_alive: PipeWriter,
     /// Ends when the client's input has.
@@ -67,17 +86,18 @@ impl Relay {
     pub(crate) fn start(agent: Agent) -> io::Result<Self> {
         let signals = SignalQueue::open(&SignalQueue::FORWARDED)?;
         let (tree, input_open, output_open) = (io::pipe()?, io::pipe()?, io::pipe()?);
-        let (input, output) = (Arc::new(Flow::new()), Arc::new(Flow::new()));
+        let [input, output, errors] = [(); 3].map(|()| Arc::new(Flow::new()));
         let gates = Arc::new(pump::Gates { tree_alive: tree.0, _open: output_open.1 });
         let [stdout, stderr] = agent.outputs;
         pump::start_output(stdout, Standard::Output, Arc::clone(&output), Arc::clone(&gates))?;
-        pump::start_output(stderr, Standard::Error, Arc::new(Flow::new()), gates)?;
+        pump::start_output(stderr, Standard::Error, Arc::clone(&errors), gates)?;
         pump::start_input(agent.stdin, Arc::clone(&input), input_open.1)?;
         Ok(Self {
             keeper: agent.keeper,
             signals,
             input,
             output,
+            errors,
             tree_alive: tree.1,
             input_open: input_open.0,
             output_open: output_open.0,
@@ -86,9 +106,12 @@ impl Relay {
 
     /// Returns when the agent's tree is gone, its output is delivered and the next spare is on offer.
     pub(crate) fn run(self, planter: Option<Planter>) -> Exit {
-        let (exit, asked_to_end) = self.attend(planter.as_ref());
+        let course = self.attend(planter.as_ref());
+        // A keeper that was killed takes the agent with it.
+        let exit = course.exited.map_or(Exit::Signal(Signal::KILL.as_raw()), |(exit, _)| exit);
+        let asked_to_end = course.was_ended || course.signalled.is_some();
         drop(self.tree_alive);
-        let mut deadline = asked_to_end.then(|| Instant::now() + LAST_READ);
+        let mut deadline = course.was_ended.then(|| Instant::now() + LAST_READ);
         let sources = [self.output_open.as_fd(), self.signals.as_fd()];
         while wait_readable(&sources, deadline) && !is_ready(&self.output_open) {
             if self.signals.take().iter().any(|signal| SignalQueue::STOP.contains(signal)) {
@@ -96,40 +119,69 @@ impl Relay {
             }
         }
         if let Some(planter) = planter {
-            let failed = exit != Exit::Code(0) && !asked_to_end && !(self.input.has_run() && self.output.has_run());
+            let failed =
+                exit != Exit::Code(0) && !asked_to_end && (self.input.lines() == 0 || self.output.lines() == 0);
             planter.launch_has_ended(failed.then_some(exit));
         }
         exit
     }
 
-    /// Until the keeper reports the tree's end. Also returns whether that end was asked for.
-    fn attend(&self, planter: Option<&Planter>) -> (Exit, bool) {
-        let mut awaits_quiet = planter;
-        let (mut asked_to_end, mut stopping) = (false, false);
-        while !is_ready(&self.keeper) {
+    /// Until the keeper closes its socket, at the tree's end.
+    fn attend(&self, mut awaits_quiet: Option<&Planter>) -> Course {
+        let mut course = Course::default();
+        loop {
+            let now = Instant::now();
             for signal in self.signals.take() {
-                asked_to_end |= SignalQueue::STOP.contains(&signal);
+                course.signalled = SignalQueue::STOP.contains(&signal).then_some(now).or(course.signalled);
+                course.was_ended |= course.exited.is_some() && SignalQueue::STOP.contains(&signal);
                 let _ = wire::send(&self.keeper, &signal);
             }
-            let input_ended = is_ready(&self.input_open);
-            let starting = self.input.has_run() && !self.output.has_run();
-            let patience = if starting { QUIET_WHILE_STARTING } else { QUIET };
-            let quiet_at = self.input.last_moved().max(self.output.last_moved()) + patience;
-            if Instant::now() >= quiet_at && !stopping {
-                if input_ended {
-                    let _ = self.keeper.shutdown(Shutdown::Write);
-                    (asked_to_end, stopping) = (true, true);
-                } else if let Some(planter) = awaits_quiet.take() {
-                    planter.launch_is_quiet();
-                }
+            if is_ready(&self.keeper) {
+                let Ok(exit) = wire::receive(&self.keeper) else { return course };
+                course.exited = Some((exit, now));
+                course.was_ended |= course.signalled.is_some_and(|at| now < at + SIGNAL_EFFECT);
             }
+            course.input_ended = course.input_ended.or(is_ready(&self.input_open).then_some(now));
+
+            let output_ended = is_ready(&self.output_open);
+            let stop_at = self.stop_time(&course, output_ended).filter(|_| !course.stopping);
+            if stop_at.is_some_and(|at| at <= now) {
+                let _ = self.keeper.shutdown(Shutdown::Write);
+                course.stopping = true;
+                course.was_ended |= course.exited.is_none();
+            }
+            let is_running = course.input_ended.is_none() && course.exited.is_none();
+            let quiet_at = awaits_quiet.filter(|_| is_running).map(|_| self.quiet_time());
+            if let Some(planter) = awaits_quiet.take_if(|_| quiet_at.is_some_and(|at| at <= now)) {
+                planter.launch_is_quiet();
+            }
+
             let mut sources = vec![self.keeper.as_fd(), self.signals.as_fd()];
-            sources.extend((!input_ended).then(|| self.input_open.as_fd()));
-            let has_timer = !stopping && (input_ended || awaits_quiet.is_some());
-            wait_readable(&sources, has_timer.then(|| quiet_at.min(Instant::now() + QUIET)));
+            sources.extend(course.input_ended.is_none().then(|| self.input_open.as_fd()));
+            sources.extend((!output_ended).then(|| self.output_open.as_fd()));
+            // Traffic wakes nobody here, and may bring either time forward.
+            wait_readable(&sources, stop_at.or(quiet_at).map(|at| at.min(now + QUIET)));
         }
-        // A keeper that was killed takes the agent with it.
-        (wire::receive(&self.keeper).unwrap_or(Exit::Signal(Signal::KILL.as_raw())), asked_to_end)
+    }
+
+    /// When the conversation will have been silent for long enough.
+    fn quiet_time(&self) -> Instant {
+        self.input.last_moved().max(self.output.last_moved()) + self.patience()
+    }
+
+    /// Nothing is parsed, so fewer lines out than in is the only sign that an answer is due.
+    fn patience(&self) -> Duration {
+        if self.output.lines() < self.input.lines() { LONGEST_WAIT } else { QUIET }
+    }
+
+    /// When to end the tree, as things stand. `None` while the agent and its input both last.
+    fn stop_time(&self, course: &Course, output_ended: bool) -> Option<Instant> {
+        let last_output = self.output.last_moved().max(self.errors.last_moved());
+        match course.exited {
+            Some((_, at)) if output_ended || course.was_ended => Some(at),
+            Some((_, at)) => Some((last_output.max(at) + LEFTOVER_QUIET).min(at + LEFTOVER_WAIT)),
+            None => course.input_ended.map(|at| (last_output.max(at) + self.patience()).min(at + LONGEST_WAIT)),
+        }
     }
 }
 

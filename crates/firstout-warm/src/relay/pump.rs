@@ -17,18 +17,18 @@ pub(super) struct Flow(Mutex<Traffic>);
 
 #[derive(Clone, Copy)]
 struct Traffic {
-    has_run: bool,
+    lines: usize,
     /// `None` while the client is slow to take a write, which is no silence of the agent's.
     last_moved: Option<Instant>,
 }
 
 impl Flow {
     pub(super) fn new() -> Self {
-        Self(Mutex::new(Traffic { has_run: false, last_moved: Some(Instant::now()) }))
+        Self(Mutex::new(Traffic { lines: 0, last_moved: Some(Instant::now()) }))
     }
 
-    pub(super) fn has_run(&self) -> bool {
-        self.traffic().has_run
+    pub(super) fn lines(&self) -> usize {
+        self.traffic().lines
     }
 
     pub(super) fn last_moved(&self) -> Instant {
@@ -39,8 +39,10 @@ impl Flow {
         self.0.lock().expect("no panic under this lock")
     }
 
-    fn note(&self, last_moved: Option<Instant>) {
-        *self.traffic() = Traffic { has_run: true, last_moved };
+    fn note(&self, bytes: &[u8], last_moved: Option<Instant>) {
+        let lines = memchr::memchr_iter(b'\n', bytes).count();
+        let mut traffic = self.traffic();
+        *traffic = Traffic { lines: traffic.lines + lines, last_moved };
     }
 }
 
@@ -85,7 +87,7 @@ pub(super) fn start_input(agent: OwnedFd, flow: Arc<Flow>, open: PipeWriter) -> 
         let (client, mut open) = (Standard::Input.descriptor(), Some(open));
         let mut buffer = vec![0; CHUNK];
         while let Some(bytes) = read(client, &mut buffer) {
-            flow.note(Some(Instant::now()));
+            flow.note(bytes, Some(Instant::now()));
             let written = write_all(agent.as_fd(), bytes, || {
                 let mut waits = [PollFd::new(&agent, PollFlags::OUT), PollFd::new(&client, firstout_process::HANG_UP)];
                 let _ = poll(&mut waits[..if open.is_some() { 2 } else { 1 }], None);
@@ -98,7 +100,6 @@ pub(super) fn start_input(agent: OwnedFd, flow: Arc<Flow>, open: PipeWriter) -> 
                 break;
             }
         }
-        flow.traffic().last_moved = Some(Instant::now());
     };
     std::thread::Builder::new().spawn(pump).map(drop)
 }
@@ -112,9 +113,9 @@ pub(super) fn start_output(
     let pump = move || {
         let deliver = |bytes: &[u8]| {
             let client = client.descriptor();
-            flow.note(None);
+            flow.note(bytes, None);
             let written = write_all(client, bytes, || _ = poll(&mut [PollFd::new(&client, PollFlags::OUT)], None));
-            flow.note(Some(Instant::now()));
+            flow.note(&[], Some(Instant::now()));
             written
         };
         let mut buffer = vec![0; CHUNK];

@@ -1,13 +1,17 @@
 //! Gathers what to watch: from the command, the preset, `--watch`, and the files that configuration refers to.
 
 use std::collections::BTreeSet;
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use firstout_targets::packages_behind;
 
+use walkdir::WalkDir;
+
+use super::mentions;
 use super::pattern::{Context, variable};
 use super::state::read_small;
+use super::witness::ENTRY_LIMIT;
 use crate::Reason;
 use crate::program::{Program, is_script};
 use crate::request::base_name;
@@ -26,7 +30,8 @@ const SYSTEM: [&str; 9] = [
 ];
 
 const PROGRAM_LABEL: &str = "the agent's program";
-const CONFIGURATION: [&str; 6] = ["json", "jsonc", "toml", "yaml", "yml", "md"];
+/// How many files are searched for the names of others.
+const SEARCH_LIMIT: usize = 20_000;
 const JAVASCRIPT: [&str; 7] = ["js", "mjs", "cjs", "ts", "mts", "node", "wasm"];
 
 #[derive(Debug, Clone)]
@@ -60,29 +65,24 @@ impl WatchList {
         preset: impl Iterator<Item = String>,
         given: &[OsString],
     ) -> Result<Self, Reason> {
-        let directory = std::env::current_dir()?;
-        let home = program.environment.get(OsStr::new("HOME")).filter(|home| !home.is_empty()).map(PathBuf::from);
-        let context = Context {
-            environment: &program.environment,
-            directory: &directory,
-            home: home.or_else(std::env::home_dir),
-        };
+        let context = &program.context;
+        let directory = &context.directory;
         let mut list = Self::default();
         let mut variables = BTreeSet::new();
         for pattern in preset {
             variables.extend(pattern.split('|').filter_map(|choice| variable(Path::new(choice)).map(String::from)));
-            pattern.split('|').any(|choice| list.add(&context, Path::new(choice), choice, choice.ends_with('/')));
+            pattern.split('|').any(|choice| list.add(context, Path::new(choice), choice, choice.ends_with('/')));
         }
         for pattern in given.iter().map(Path::new) {
             let label = if pattern.is_absolute() { base_name(pattern) } else { pattern.display().to_string() };
-            list.add(&context, pattern, &label, true);
+            list.add(context, pattern, &label, true);
         }
-        for input in &program.inputs {
-            list.add_file(base_name(input), &directory.join(input));
+        for path in mentions::in_arguments(&program.arguments, context).into_iter().chain(program.sourced.clone()) {
+            list.paths.push(Watched { label: base_name(&path), path, deep: true });
         }
-        list.add_references(&context, &variables)?;
+        list.add_references(context, &variables)?;
         for pattern in SYSTEM {
-            list.add(&context, Path::new(pattern), pattern, false);
+            list.add(context, Path::new(pattern), pattern, false);
         }
         for path in program.lookups.iter().chain(&program.entries) {
             list.add_file(PROGRAM_LABEL.into(), &directory.join(path));
@@ -92,7 +92,7 @@ impl WatchList {
     }
 
     /// False if the pattern stands for no path.
-    fn add(&mut self, context: &Context<'_>, pattern: &Path, label: &str, deep: bool) -> bool {
+    fn add(&mut self, context: &Context, pattern: &Path, label: &str, deep: bool) -> bool {
         let paths = context.expand(pattern);
         let label = label.trim_end_matches('/');
         self.paths.extend(paths.iter().map(|path| Watched { label: label.into(), path: path.clone(), deep }));
@@ -103,25 +103,35 @@ impl WatchList {
         self.paths.push(Watched { label, path: path.components().collect(), deep: false });
     }
 
-    /// Configuration pulls in other files: a key, a prompt, a plugin. Each existing file that it names is watched too.
-    fn add_references(&mut self, context: &Context<'_>, variables: &BTreeSet<String>) -> Result<(), Reason> {
-        for Watched { label, path, .. } in self.paths.clone() {
-            let is_dotenv = path.ends_with(".env");
-            if !is_dotenv && !path.extension().is_some_and(|end| CONFIGURATION.iter().any(|known| end == *known)) {
-                continue;
+    /// Configuration pulls in other files: a key, a prompt, a plugin. Those are watched too, and so on from there.
+    fn add_references(&mut self, context: &Context, variables: &BTreeSet<String>) -> Result<(), Reason> {
+        let is_searched =
+            |entry: &walkdir::DirEntry| entry.file_name() != "node_modules" && entry.file_name() != ".git";
+        let files_of = |watched: &Watched| {
+            let all =
+                WalkDir::new(&watched.path).follow_links(true).max_depth(if watched.deep { usize::MAX } else { 0 });
+            let (label, found) = (watched.label.clone(), all.into_iter().filter_entry(is_searched).flatten());
+            found.map(move |entry| (label.clone(), entry.into_path()))
+        };
+        let mut unread: Vec<_> = self.paths.iter().flat_map(files_of).take(ENTRY_LIMIT).collect();
+        let mut read = BTreeSet::new();
+        while let Some((label, path)) = unread.pop() {
+            let is_new = mentions::may_mention(&path) && path.canonicalize().is_ok_and(|real| read.insert(real));
+            let Some(bytes) = is_new.then(|| read_small(&path)).flatten() else { continue };
+            if read.len() > SEARCH_LIMIT {
+                return Err(Reason::Unwatchable(format!(
+                    "they hold more than the limit of {SEARCH_LIMIT} settings files"
+                )));
             }
-            let Some(bytes) = read_small(&path) else { continue };
             let text = String::from_utf8_lossy(&bytes);
-            if let Some(name) = variables.iter().find(|name| is_dotenv && assigns(&text, name)) {
+            if let Some(name) = variables.iter().find(|name| path.ends_with(".env") && mentions::assigns(&text, name)) {
                 return Err(Reason::Unwatchable(format!(
                     "{label} sets {name}, which moves them. Set it in the client"
                 )));
             }
-            for word in path_words(&text, path.extension().is_some_and(|end| end == "md")) {
-                let beside = path.with_file_name(word);
-                for named in context.locate(Path::new(word)).into_iter().chain([beside]).filter(|it| it.is_file()) {
-                    self.add_file(format!("a file that {label} names"), &named);
-                }
+            for named in mentions::in_file(&path, &text, context) {
+                self.add_file(format!("a file that {label} names"), &named);
+                unread.push((label.clone(), named));
             }
         }
         Ok(())
@@ -140,66 +150,12 @@ impl WatchList {
             (named.is_empty() && is_script(entry), entry.parent(), entry.extension())
         {
             let label = PROGRAM_LABEL.into();
-            self.code.push(Code { label, folder: folder.into(), deep: false, extensions: vec![extension.into()] });
+            self.code.push(Code {
+                label,
+                folder: folder.into(),
+                deep: extension != "sh",
+                extensions: vec![extension.into()],
+            });
         }
-    }
-}
-
-/// Whether a file's name, or an option's, says that the agent writes it.
-pub(crate) fn is_log(name: &str) -> bool {
-    const WORDS: [&str; 6] = ["log", "logs", "logfile", "jsonl", "outfile", "pid"];
-    name.split(|letter: char| !letter.is_ascii_alphabetic())
-        .any(|word| WORDS.iter().any(|it| word.eq_ignore_ascii_case(it)))
-}
-
-fn assigns(dotenv: &str, name: &str) -> bool {
-    dotenv.trim_start_matches('\u{FEFF}').lines().any(|line| {
-        let line = line.trim_start();
-        let rest = line.strip_prefix("export ").unwrap_or(line).trim_start().strip_prefix(name);
-        rest.is_some_and(|rest| rest.trim_start().starts_with(['=', ':']))
-    })
-}
-
-/// What could be a file's path: a quoted value, or a word. In prose only an `@import` is.
-fn path_words(text: &str, is_prose: bool) -> BTreeSet<&str> {
-    let words = text.split(|letter: char| letter.is_whitespace() || "\"'{}=,:".contains(letter));
-    let candidates: Vec<_> = if is_prose {
-        words.filter_map(|word| word.strip_prefix('@')).collect()
-    } else {
-        words.chain(text.split(['"', '\''])).collect()
-    };
-    let plausible =
-        |word: &&str| word.len() < 1024 && word.contains(['/', '.']) && !is_log(&base_name(Path::new(word)));
-    candidates.into_iter().filter(plausible).collect()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_dotenv_assignment_is_found_as_people_write_it() {
-        for text in ["A_HOME=/x", "\u{FEFF}A_HOME = /x\r\n", "B=1\n\n  export A_HOME=/x", "A_HOME: /x"] {
-            assert!(assigns(text, "A_HOME"), "{text:?}");
-        }
-        for text in ["# A_HOME=/x", "A_HOME_2=/x", "B=A_HOME"] {
-            assert!(!assigns(text, "A_HOME"), "{text:?}");
-        }
-    }
-
-    #[test]
-    fn paths_are_found_in_values_and_imports() {
-        let words = path_words(r#"{"key": "{file:~/.key}", "prompt": "my notes/a.md", "out": "/var/run.log"}"#, false);
-        assert!(words.contains("~/.key") && words.contains("my notes/a.md") && !words.contains("/var/run.log"));
-        assert_eq!(
-            Vec::from_iter(path_words("Edit src/main.rs as\r\n@docs/style.md\r\nsays", true)),
-            ["docs/style.md"]
-        );
-    }
-
-    #[test]
-    fn only_a_whole_word_marks_a_log() {
-        assert!(is_log("--log-file") && is_log("agent.LOG") && is_log("events.jsonl"));
-        assert!(!is_log("catalog.json") && !is_log("--login"));
     }
 }

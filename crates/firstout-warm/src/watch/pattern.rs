@@ -6,20 +6,21 @@ use std::path::{Component, Path, PathBuf};
 
 pub(crate) type Environment = BTreeMap<OsString, OsString>;
 
-pub(super) struct Context<'a> {
-    pub(super) environment: &'a Environment,
-    pub(super) directory: &'a Path,
-    pub(super) home: Option<PathBuf>,
+#[derive(Debug)]
+pub(crate) struct Context {
+    pub(crate) environment: Environment,
+    pub(crate) directory: PathBuf,
 }
 
 /// The variable that a pattern starts with.
 pub(super) fn variable(pattern: &Path) -> Option<&str> {
-    pattern.iter().next()?.to_str()?.strip_prefix('$')
+    let name = pattern.iter().next()?.to_str()?.strip_prefix('$')?;
+    Some(name.strip_prefix('{').and_then(|name| name.strip_suffix('}')).unwrap_or(name))
 }
 
-impl Context<'_> {
+impl Context {
     /// Absolute paths. None if the pattern's variable is unset or empty.
-    pub(super) fn expand(&self, pattern: &Path) -> Vec<PathBuf> {
+    pub(crate) fn expand(&self, pattern: &Path) -> Vec<PathBuf> {
         let rest = || pattern.components().skip(1);
         if let Some(name) = variable(pattern) {
             let value = self.environment.get(OsStr::new(name)).filter(|value| !value.is_empty());
@@ -31,9 +32,12 @@ impl Context<'_> {
         }
     }
 
-    pub(super) fn locate(&self, path: &Path) -> Option<PathBuf> {
+    pub(crate) fn locate(&self, path: &Path) -> Option<PathBuf> {
         let joined = match path.strip_prefix("~") {
-            Ok(rest) => self.home.as_ref()?.join(rest),
+            Ok(rest) => {
+                let home = self.environment.get(OsStr::new("HOME")).filter(|home| !home.is_empty());
+                home.map(PathBuf::from).or_else(std::env::home_dir)?.join(rest)
+            }
             Err(_) => self.directory.join(path),
         };
         Some(joined.components().collect())
@@ -55,9 +59,10 @@ mod tests {
     use super::*;
 
     fn expand(pattern: &str) -> Vec<String> {
-        let variables = [("ABSOLUTE", "/etc/a.json"), ("RELATIVE", "conf"), ("TILDE", "~/conf"), ("EMPTY", "")];
+        let variables =
+            [("ABSOLUTE", "/etc/a.json"), ("RELATIVE", "conf"), ("TILDE", "~/conf"), ("EMPTY", ""), ("HOME", "/h")];
         let environment = variables.into_iter().map(|(name, value)| (name.into(), value.into())).collect();
-        let context = Context { environment: &environment, directory: Path::new("/p/q"), home: Some("/h".into()) };
+        let context = Context { environment, directory: "/p/q".into() };
         context.expand(Path::new(pattern)).iter().map(|path| path.display().to_string()).collect()
     }
 
@@ -75,6 +80,7 @@ mod tests {
         assert_eq!(expand("$ABSOLUTE"), ["/etc/a.json"]);
         assert_eq!(expand("$ABSOLUTE/../b.json"), ["/etc/b.json"]);
         assert_eq!(expand("$RELATIVE/a"), ["/p/q/conf/a"]);
+        assert_eq!(expand("${HOME}/a"), ["/h/a"]);
         assert_eq!(expand("$TILDE/a"), ["/h/conf/a"]);
         assert!(expand("$EMPTY/a").is_empty() && expand("$UNSET/a").is_empty());
     }

@@ -18,7 +18,7 @@ use super::list::{Code, WatchList};
 use super::state::{Identity, State, content_digest, counts};
 use crate::Reason;
 
-const ENTRY_LIMIT: usize = 50_000;
+pub(super) const ENTRY_LIMIT: usize = 50_000;
 const FOLDER_LIMIT: usize = 10_000;
 /// Files beyond this many bytes are known by their stamps alone.
 const DIGEST_BUDGET: u64 = 32 << 20;
@@ -213,7 +213,9 @@ impl Witness {
             extensions.is_empty()
                 || Path::new(name).extension().is_some_and(|end| extensions.iter().any(|it| it == end))
         };
-        let harmless = matches!(change.kind, ChangeKind::Attributes | ChangeKind::Closed);
+        // A folder is empty by the time it is deleted, and any code in it has had an event of its own.
+        let was_emptied = change.name.is_none() && change.kind == ChangeKind::Deleted && !extensions.is_empty();
+        let harmless = was_emptied || matches!(change.kind, ChangeKind::Attributes | ChangeKind::Closed);
         if !harmless && change.name.as_ref().is_none_or(is_code) { Err(Reason::changed(label)) } else { Ok(()) }
     }
 

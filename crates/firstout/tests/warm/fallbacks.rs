@@ -133,3 +133,23 @@ fn a_program_that_cannot_run_fails_as_in_a_shell() {
         assert_eq!(ended.status.code(), Some(code));
     }
 }
+
+#[test]
+fn a_watch_that_stands_for_nothing_turns_no_spare_on() {
+    let scene = Scene::new();
+    for (pattern, why) in [("~/conf/*.json", "wildcard"), ("${UNSET:-~}/a", "wildcard"), ("$UNSET/a", "not set")] {
+        assert!(direct_start(&scene, &mut scene.warm(&["--watch", pattern], &scene.agent().command())).contains(why));
+    }
+}
+
+#[test]
+fn a_wrapper_whose_program_cannot_be_found_is_run_directly() {
+    let scene = Scene::new();
+    scene.agent().install(&scene.path("bin/python3"));
+    scene.agent().install(&scene.path("bin/zsh"));
+    let hidden: [&[&str]; 3] =
+        [&["python3", "-m", "agent"], &["zsh", "-lc", "agent"], &["sh", "-c", r#"a=zsh; exec "$a""#]];
+    for command in hidden {
+        assert!(direct_start(&scene, &mut scene.warm(&["--watch", "~/config"], command)).contains("which version"));
+    }
+}

@@ -101,6 +101,13 @@ fn closing_stdin_ends_an_agent_that_has_stopped_reading() {
 }
 
 #[test]
+fn closing_stdin_ends_an_agent_that_goes_on_talking() {
+    let scene = Scene::new();
+    let agent = scene.agent().at_eof([Step::Forever(vec![Step::stdout("beat\n"), Step::Sleep(500)])]);
+    assert!(!Client::start(&mut scene.watching(&agent)).finish().status.success());
+}
+
+#[test]
 fn the_next_spare_survives_an_editor_that_kills_the_shims_descendants() {
     let scene = Scene::new();
     let mut command = scene.watching(&scene.agent());

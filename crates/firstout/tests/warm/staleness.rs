@@ -225,3 +225,53 @@ fn a_dotenv_that_moves_the_configuration_forbids_a_spare() {
     scene.launch(&mut command);
     assert!(scene.outcome().contains(".env sets QWEN_HOME") && scene.spares().is_empty(), "{}", scene.outcome());
 }
+
+#[test]
+fn imports_at_any_depth_present_or_not_and_from_inside_a_watched_folder() {
+    let scene = Scene::new();
+    scene.write("home/conf/RULES.md", "See @docs/a.md and @local.md.");
+    scene.write("home/conf/docs/a.md", "@../../log-triage.md");
+    scene.write("home/log-triage.md", "@~/deepest.md");
+    scene.write("home/deepest.md", "old");
+    let mut command = scene.warm(&["--watch", "${HOME}/conf"], &scene.agent().command());
+    for file in ["home/deepest.md", "work/project/local.md"] {
+        assert_miss(&scene, &mut command, "a file that ${HOME}/conf names", |_| scene.write(file, "new"));
+    }
+}
+
+#[test]
+fn folders_absent_files_and_values_in_the_arguments() {
+    let scene = Scene::new();
+    scene.write("work/project/pol/a", "old");
+    scene.write("home/notes", "old");
+    let mut command = scene.watching(&scene.agent());
+    command.args(["--policy", "pol", "--config", "later.json", "-c", "instructions=~/notes"]);
+    for (what, file) in
+        [("pol/a", "work/project/pol/a"), ("later.json", "work/project/later.json"), ("notes", "home/notes")]
+    {
+        assert_miss(&scene, &mut command, what, |_| scene.write(file, "new"));
+    }
+}
+
+#[test]
+fn what_a_wrapper_runs_or_reads_through_a_variable() {
+    let scene = Scene::new();
+    let script = |version| format!("#!/bin/sh\nexec {}\n", scene.agent().named(version).shell_command());
+    scene.write_executable("home/opt/agent", &script("1"));
+    scene.write("home/.keys", "KEY=old");
+    let mut command = scene.warm(&["--watch", "~/config"], &["sh", "-c", r#". ~/.keys; exec "$HOME/opt/agent""#]);
+    assert_miss(&scene, &mut command, "the agent's program", |_| {
+        scene.write_executable("home/opt/agent", &script("2"));
+    });
+    assert_miss(&scene, &mut command, ".keys", |_| scene.write("home/.keys", "KEY=new"));
+}
+
+#[test]
+fn a_module_below_a_script() {
+    let scene = Scene::new();
+    scene.write("code/main.py", "");
+    scene.write("code/package/core.py", "old");
+    let mut command = scene.watching(&scene.agent());
+    command.arg(scene.path("code/main.py"));
+    assert_miss(&scene, &mut command, "the agent's program", |_| scene.write("code/package/core.py", "new"));
+}

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use testkit::{Bytes, Signal, Step, signal, wait_for, wait_until};
 
 use crate::client::Client;
-use crate::scene::Scene;
+use crate::scene::{FIRSTOUT, Scene};
 
 const COLD_THEN_HIT: [&str; 2] = ["first launch of this command in this directory", "hit"];
 
@@ -113,7 +113,10 @@ fn signals_reach_the_agent_and_its_death_by_signal_is_the_shims() {
     let scene = Scene::new();
     let agent = scene.agent().at_sigterm([Step::stdout("not yet\n")]);
     for (fatal, outcome) in [Signal::INT, Signal::USR1].into_iter().zip(COLD_THEN_HIT) {
-        let mut client = Client::start(&mut scene.watching(&agent));
+        // A background job inherits SIGINT as ignored, and would pass that on to the agent.
+        let mut command = scene.command("env");
+        command.args(["--default-signal", FIRSTOUT]).args(scene.watching(&agent).get_args());
+        let mut client = Client::start(&mut command);
         client.initialize();
         signal(client.child.id(), Signal::TERM);
         assert_eq!(client.line().unwrap(), b"not yet\n");
@@ -152,4 +155,38 @@ fn the_agent_gets_the_environment_unchanged_and_a_proxy_with_it() {
     let text = |text: &std::ffi::OsStr| text.to_string_lossy().into_owned();
     let given = command.get_envs().map(|(name, value)| (text(name), text(value.unwrap()))).collect();
     assert!(scene.log.starts().iter().all(|start| *start.env() == given && start.cwd() == scene.path("work/project")));
+}
+
+#[test]
+fn a_wrappers_filter_may_finish_after_the_agent() {
+    let scene = Scene::new();
+    let ended = Client::start(&mut scene.warm(&[], &["sh", "-c", "(sleep 0.2; echo late) & exit 3"])).wait();
+    assert_eq!((ended.status.code(), &ended.stdout[..]), (Some(3), &b"late\n"[..]));
+}
+
+#[test]
+fn an_answer_that_is_due_may_come_long_after_the_end_of_input() {
+    let scene = Scene::new();
+    let agent = scene.agent().before("session/new", [Step::Sleep(6000)]).at_eof([Step::Drain]);
+    let mut client = Client::start(&mut scene.watching(&agent));
+    client.initialize();
+    client.send("session/new", &json!({}));
+    let ended = client.finish();
+    assert!(ended.status.success() && String::from_utf8_lossy(&ended.stdout).contains("sessionId"));
+}
+
+#[test]
+fn a_signal_that_the_agent_survived_costs_a_slow_reader_nothing() {
+    let scene = Scene::new();
+    let last_words =
+        [Step::Sleep(1500), Step::Stdout(Bytes::Repeated("x".into(), 100_000)), Step::note("done"), Step::Exit(0)];
+    let agent = scene.agent_that([Step::stdout("!")]).at_sigterm(last_words);
+    let mut shim = scene.watching(&agent).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    let mut stdout = shim.stdout.take().unwrap();
+    stdout.read_exact(&mut [0]).unwrap();
+    signal(shim.id(), Signal::TERM);
+    wait_until("the agent to finish", || scene.log.notes().contains(&"done".into()));
+    std::thread::sleep(std::time::Duration::from_secs(2));
+    assert_eq!(stdout.read_to_end(&mut Vec::new()).unwrap(), 100_000);
+    assert!(shim.wait().unwrap().success());
 }
