@@ -16,5 +16,9 @@ pub use message::{Decoded, Message, RpcError, decode};
 /// The version of ACP that every part of firstout negotiates.
 pub const PROTOCOL_VERSION: u16 = 1;
 
+/// Our request ids count up from here. Agents count theirs from 0 or 1, and one that logs our answer to its own
+/// request on stdout would otherwise seem to answer ours.
+pub const REQUEST_ID_BASE: u64 = 1_000_000_000;
+
 /// JSON-RPC's code for a method that the receiver does not offer.
 pub const METHOD_NOT_FOUND: i64 = -32601;

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use firstout_process::{CpuTicks, Keeper, Scratch, cpu_ticks};
 use firstout_results::{
     Arms, Artifact, Body, Failure, FailureCode, PROMPT_LENGTH, Platform, ProcessRun, Protocol, Status, Timeouts,
+    Warning,
 };
 use tokio::time::timeout;
 
@@ -215,16 +216,17 @@ impl<'a> Harness<'a> {
         self.unverified.clear();
         let removal = format!("remove {}", self.scratch.path().display());
         let removed = self.scratch.close(patience).map_err(BenchError::harness(removal));
-        let status = match ending {
-            Ok(()) => Status::Complete,
-            Err(Halt::Interrupted) => Status::Interrupted,
-            Err(Halt::Failed(error)) => return Err(error),
+        let (status, failure) = match ending {
+            Ok(()) => (Status::Complete, None),
+            Err(Halt::Interrupted) => (Status::Interrupted, None),
+            Err(Halt::Failed(error)) => (Status::Interrupted, Some(error)),
         };
-        let mut artifact = self.artifact.expect("a plan saves before it samples");
+        let Some(mut artifact) = self.artifact else { return Err(failure.expect("a plan saves before it samples")) };
         artifact.platform.load_during_run = load;
         artifact.warnings = artifact.platform.warnings();
+        artifact.warnings.extend(failure.iter().map(|error| Warning::HarnessFailed { message: error.to_string() }));
         artifact.conclude(status);
-        self.place.folder.publish(&artifact)?;
-        removed.map(|()| artifact)
+        let published = self.place.folder.publish(&artifact);
+        failure.map_or(published, Err).and(removed).map(|()| artifact)
     }
 }

@@ -1,13 +1,19 @@
 //! Describes the machine, and how much of it went to others during a run.
 
-use std::io;
+use std::io::{self, Read};
+use std::os::fd::AsFd;
+use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
 
-use firstout_process::{CpuTicks, Host, cpu_ticks, load_average};
+use firstout_process::{CpuTicks, Host, cpu_ticks, load_average, wait_readable};
 use firstout_results::{HostLoad, NetworkKind, Platform};
+use rustix::process::{Pid, Signal, kill_process_group};
 
 /// Below this many scheduler ticks, rounding would pass for load.
 const MIN_TICKS: u64 = 200;
+/// A version manager's `node` may wait for a download, or for an answer.
+const NODE_PATIENCE: Duration = Duration::from_secs(3);
 
 pub(crate) fn describe(network: NetworkKind) -> io::Result<Platform> {
     let host = Host::read()?;
@@ -30,8 +36,15 @@ pub(crate) fn describe(network: NetworkKind) -> io::Result<Platform> {
 pub(crate) fn node_version() -> Option<String> {
     let mut node = Command::new("node");
     node.arg("--version").env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
-    let output = node.stdin(Stdio::null()).output().ok().filter(|output| output.status.success())?;
-    Some(String::from_utf8_lossy(&output.stdout).trim().into())
+    let mut node =
+        node.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null()).process_group(0).spawn().ok()?;
+    let (mut stdout, mut line) = (node.stdout.take()?, [0; 64]);
+    let has_spoken = wait_readable(&[stdout.as_fd()], Some(Instant::now() + NODE_PATIENCE));
+    let length = has_spoken.then(|| stdout.read(&mut line).ok()).flatten();
+    // Its leader is not yet reaped, so the group is still the one that was started here.
+    let _ = kill_process_group(Pid::from_child(&node), Signal::KILL);
+    let _ = node.wait();
+    Some(String::from_utf8_lossy(&line[..length?]).trim().to_owned()).filter(|version| version.starts_with('v'))
 }
 
 /// The load average cannot say this: it includes the targets, and lags by a minute.

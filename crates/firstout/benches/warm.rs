@@ -51,9 +51,7 @@ fn main() {
 }
 
 fn median(times: impl Iterator<Item = Duration>) -> f64 {
-    let mut times: Vec<_> = times.collect();
-    times.sort();
-    (times[(times.len() - 1) / 2] + times[times.len() / 2]).as_secs_f64() * 500.0
+    firstout_results::stats::median(times.map(|time| time.as_secs_f64() * 1000.0)).expect("a launch")
 }
 
 fn agent(preset: &str, rounds: usize) {

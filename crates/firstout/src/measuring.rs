@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use firstout_bench::{Bench, BenchError, Interrupter, ResultFolder, Subject};
-use firstout_results::{Arms, Artifact, Timeouts, render};
+use firstout_results::{Arms, Artifact, Status, Timeouts, render};
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::console;
@@ -112,6 +112,9 @@ impl<'a> Job<'a> {
             render::text(&artifact, console::terminal())
         });
         console::say(&format!("\nReport: {}", folder.path().join("report.html").display()));
+        if artifact.status == Status::Interrupted && (self.may_resume)(&artifact) {
+            console::say(&format!("To resume, run the same command with --out {}", folder.path().display()));
+        }
         artifact.exit_code().into()
     }
 

@@ -152,14 +152,6 @@ impl Script {
         vec![program.to_string_lossy().into(), self.to_json()]
     }
 
-    /// Like [`command`](Self::command), with the script saved at `path` and read from there at each start.
-    pub fn command_with_file(&self, path: &Path) -> Vec<String> {
-        let mut command = self.command();
-        let json = std::mem::replace(&mut command[1], path.to_string_lossy().into());
-        std::fs::write(path, json).expect("the script is saved");
-        command
-    }
-
     /// The command, quoted for `sh -c`.
     pub fn shell_command(&self) -> String {
         let quoted: Vec<_> = self.command().iter().map(|word| format!("'{}'", word.replace('\'', r"'\''"))).collect();

@@ -168,7 +168,8 @@ impl Driver for Http {
 
     async fn close_session(&mut self, session: &str) -> Result<(), Failure> {
         match self.call(Method::DELETE, Some(session), "", None).await {
-            Ok((200..300 | 404, _)) | Err(_) => Ok(()),
+            Ok((200..300 | 404, _)) => Ok(()),
+            Err(_) => Err(super::gone_before_close()),
             Ok((status, _)) => {
                 Err(FailureCode::HarnessError.because(format!("closing a session gave status {status}")))
             }

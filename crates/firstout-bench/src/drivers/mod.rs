@@ -32,7 +32,7 @@ pub(crate) trait Driver {
     /// Ends every event stream, and waits for that.
     async fn close_events(&mut self);
 
-    /// A session whose target has gone counts as closed.
+    /// Fails with [`gone_before_close`] if the target has gone.
     async fn close_session(&mut self, session: &str) -> Result<(), Failure>;
 
     /// Closes the target's stdin, if it has a use for one. True if that asks it to exit.
@@ -46,6 +46,10 @@ pub(crate) struct Booted {
     pub(crate) at: Instant,
     /// The result of `initialize`, as it was sent. A daemon has none.
     pub(crate) initialize_result: Option<String>,
+}
+
+pub(crate) fn gone_before_close() -> Failure {
+    FailureCode::SseStreamEnded.because("the target went away before it had closed a session")
 }
 
 fn session_id(response: &[u8]) -> Result<String, Failure> {

@@ -3,7 +3,9 @@
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
-use firstout_acp::{FrameReader, METHOD_NOT_FOUND, Message, PROTOCOL_VERSION, RpcError, decode, encode, write_frame};
+use firstout_acp::{
+    FrameReader, METHOD_NOT_FOUND, Message, PROTOCOL_VERSION, REQUEST_ID_BASE, RpcError, decode, encode, write_frame,
+};
 use firstout_results::turn::{Event, Payload, Update};
 use firstout_results::{Failure, FailureCode};
 use serde::Deserialize;
@@ -68,7 +70,7 @@ impl Stdio {
         Self {
             reader: tokio::spawn(Arc::clone(&link).read(stdout)),
             link,
-            last_id: 0,
+            last_id: REQUEST_ID_BASE,
             initialize: json!({ "protocolVersion": PROTOCOL_VERSION, "clientCapabilities": {}, "clientInfo": client }),
             authenticate: None,
             new_session,
@@ -158,8 +160,8 @@ impl Driver for Stdio {
             return Ok(());
         }
         match self.call("session/close", &json!({ "sessionId": session }), FailureCode::HarnessError).await {
-            Err(failure) if self.link.state().ended.is_none() => Err(failure),
-            _ => Ok(()),
+            Err(_) if self.link.state().ended.is_some() => Err(super::gone_before_close()),
+            answer => answer.map(drop),
         }
     }
 

@@ -6,6 +6,8 @@ use serde_json::{Value, json};
 const SIDE_TEXT: &str = "side answer";
 /// Bounds on the work for a schema that is huge, or refers to itself.
 const MAX_VALUES: usize = 10_000;
+/// A text counts as one more value for each so many of its bytes.
+const BYTES_A_VALUE: usize = 32;
 const MAX_DEPTH: usize = 16;
 
 pub(super) fn side_answer(schema: Option<&Value>) -> String {
@@ -18,6 +20,10 @@ struct Builder<'a> {
 }
 
 impl Builder<'_> {
+    fn spend_on(&mut self, text: &str) {
+        self.budget = self.budget.saturating_sub(text.len() / BYTES_A_VALUE);
+    }
+
     /// A small value that `schema` accepts. Patterns and formats are not followed.
     fn instance(&mut self, schema: &Value, depth: usize) -> Value {
         self.budget = self.budget.saturating_sub(1);
@@ -31,6 +37,7 @@ impl Builder<'_> {
             return self.instance(inner, depth + 1);
         }
         if let Some(fixed) = schema.get("const").or_else(|| schema["enum"].get(0)) {
+            self.spend_on(&fixed.to_string());
             return fixed.clone();
         }
         let size = |key: &str| {
@@ -42,7 +49,9 @@ impl Builder<'_> {
             "string" => {
                 let length =
                     SIDE_TEXT.len().max(size("minLength").unwrap_or(0)).min(size("maxLength").unwrap_or(MAX_VALUES));
-                SIDE_TEXT.chars().cycle().take(length).collect::<String>().into()
+                let text: String = SIDE_TEXT.chars().cycle().take(length).collect();
+                self.spend_on(&text);
+                text.into()
             }
             "integer" | "number" => {
                 match (schema.get("minimum"), schema["exclusiveMinimum"].as_i64(), schema.get("maximum")) {
@@ -63,6 +72,7 @@ impl Builder<'_> {
                     |name: &str| schema["required"].as_array().is_none_or(|names| names.contains(&name.into()));
                 for (name, field) in schema["properties"].as_object().into_iter().flatten().take(self.budget) {
                     if is_needed(name) {
+                        self.spend_on(name);
                         object[name] = self.instance(field, depth + 1);
                     }
                 }
@@ -98,7 +108,15 @@ mod tests {
 
     #[test]
     fn a_schema_without_end_gets_a_bounded_answer() {
-        let schema = json!({ "type": "array", "minItems": 1_000_000_000, "items": { "$ref": "#" } });
-        assert!(side_answer(Some(&schema)).len() < 1 << 20);
+        let long = "x".repeat(10_000);
+        for items in [
+            json!({ "$ref": "#" }),
+            json!({ "type": "string", "minLength": 10_000 }),
+            json!({ "const": long }),
+            json!({ "properties": { long: true } }),
+        ] {
+            let schema = json!({ "type": "array", "minItems": 1_000_000_000, "items": items });
+            assert!(side_answer(Some(&schema)).len() < 1 << 20);
+        }
     }
 }

@@ -20,13 +20,14 @@ use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
 use tokio::sync::oneshot;
+use tokio::task::JoinSet;
 
 use self::dialect::Reply;
 pub(crate) use self::ledger::{Ledger, Rules};
 use self::request::Request;
 use crate::clock::sleep_precisely_until;
 
-/// For the life of one sample. Each response closes its connection, and idle ones count too.
+/// Open at once. Each response closes its connection.
 const MAX_CONNECTIONS: usize = 512;
 
 pub(crate) struct Provider {
@@ -85,14 +86,16 @@ impl Provider {
 impl Service {
     async fn listen(&self, socket: std::net::TcpListener) -> io::Result<()> {
         let listener = tokio::net::TcpListener::from_std(socket)?;
-        for _ in 0..MAX_CONNECTIONS {
+        let mut open = JoinSet::new();
+        while open.len() <= MAX_CONNECTIONS {
             let (stream, _) = listener.accept().await?;
+            while open.try_join_next().is_some() {}
             stream.set_nodelay(true)?;
             let service = self.clone();
             let handler = service_fn(move |request| service.clone().respond(request));
-            tokio::spawn(http1::Builder::new().serve_connection(TokioIo::new(stream), handler));
+            open.spawn(http1::Builder::new().serve_connection(TokioIo::new(stream), handler));
         }
-        Err(io::Error::other(format!("the target opened over {MAX_CONNECTIONS} connections")))
+        Err(io::Error::other(format!("the target holds over {MAX_CONNECTIONS} connections open")))
     }
 
     async fn respond(self, request: hyper::Request<Incoming>) -> hyper::http::Result<hyper::Response<Full<Bytes>>> {

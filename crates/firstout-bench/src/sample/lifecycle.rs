@@ -13,7 +13,7 @@ use super::scrub::scrub;
 use super::{Observer, Sample};
 use crate::bench::Interrupts;
 use crate::clock::{Clock, within};
-use crate::drivers::{Driver, Feed, Http, Noise, Stdio};
+use crate::drivers::{Driver, Feed, Http, Noise, Stdio, gone_before_close};
 use crate::provider::Ledger;
 use crate::sandbox::Sandbox;
 
@@ -58,7 +58,7 @@ impl Launcher<'_> {
             let driver = Stdio::new(stdin, stdout, feed.clone(), noise.clone(), new_session)
                 .authenticating(settings.authenticate.as_deref())
                 .with_initialize_meta(observer.initialize_meta());
-            self.drive(driver, &feed, &mut keeper, run, observer).await
+            self.drive(driver, &feed, &noise, &mut keeper, run, observer).await
         } else {
             let driver = Http::new(
                 stdout,
@@ -68,11 +68,10 @@ impl Launcher<'_> {
                 &sandbox.workspace,
                 limits.message_bytes,
             );
-            self.drive(driver, &feed, &mut keeper, run, observer).await
+            self.drive(driver, &feed, &noise, &mut keeper, run, observer).await
         };
         let _ = timeout(LAST_WORDS, draining).await;
 
-        (run.diagnostics.stdout_noise_lines, run.diagnostics.first_stdout_noise) = noise.lines();
         scrub(run, &secrets);
         if !run.is_valid() {
             let text = |tail: &Tail| Some(secrets.mask_tail(&tail.bytes(), limits.output_tail_bytes));
@@ -86,6 +85,7 @@ impl Launcher<'_> {
         &self,
         mut driver: impl Driver,
         feed: &Feed,
+        noise: &Noise,
         keeper: &mut Keeper,
         run: &mut ProcessRun,
         observer: &mut impl Observer,
@@ -101,6 +101,8 @@ impl Launcher<'_> {
                 .because(format!("cannot run the command, or the interpreter in its first line: {error}"))),
         };
         observer.finished(clock, conversation.finish(ending).as_deref());
+        // Before the cleanup, whose signal may cut a frame in half.
+        (run.diagnostics.stdout_noise_lines, run.diagnostics.first_stdout_noise) = noise.lines();
 
         let stopped = tokio::select! {
             stopped = self.stop(&mut driver, keeper, run) => stopped,
@@ -169,7 +171,9 @@ impl Launcher<'_> {
                     "answer to closing the session",
                     driver.close_session(id),
                 );
-                session.cleanup_failure = closing.await.err();
+                // A death that has failed the turn is not counted twice.
+                let is_new = |failure: &Failure| run.failure.is_none() || *failure != gone_before_close();
+                session.cleanup_failure = closing.await.err().filter(is_new);
                 // A target that hangs on one would hang on each of the rest.
                 if session.cleanup_failure.is_some() {
                     break;

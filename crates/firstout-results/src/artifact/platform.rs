@@ -48,6 +48,7 @@ pub enum Warning {
     NetworkNotIsolated { refused: bool },
     BusyHost { percent: f64 },
     StealTime { percent: f64 },
+    HarnessFailed { message: String },
 }
 
 impl Platform {
@@ -79,6 +80,7 @@ impl fmt::Display for Warning {
             Self::NetworkNotIsolated { refused: false } => {
                 formatter.write_str("The network was not isolated: targets could reach outside hosts.")
             }
+            Self::HarnessFailed { message } => write!(formatter, "The run could not go on: {message}"),
             Self::BusyHost { percent } => write!(
                 formatter,
                 "The host was busy: other processes used {percent:.0}% of its CPU time. Stop them and run again."

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::pair::distributions;
+use super::series::session_key;
 use super::{Mode, Order, Pair, Pairs, failures_by_code, invalidity};
 use crate::stats::{
     self, ALPHA, Bootstrap, Distribution, Finding, Interval, MATERIAL_MS, OrderSensitivity, Random, median,
@@ -297,7 +298,7 @@ impl Mode for Paired {
     fn summarize(&mut self) {
         let scopes = |metric| {
             let all = self.compare_metric(metric)?;
-            Some((metric, PairedScopes { by_session: [("session_1".into(), all.clone())].into(), all }))
+            Some((metric, PairedScopes { by_session: [(session_key(1), all.clone())].into(), all }))
         };
         let metrics: BTreeMap<_, _> = Metric::ALL.into_iter().filter_map(scopes).collect();
         let primary = self.config.primary_metric;

@@ -65,6 +65,6 @@ impl MetricSummary {
     }
 }
 
-fn session_key(ordinal: usize) -> String {
+pub(super) fn session_key(ordinal: usize) -> String {
     format!("session_{ordinal}")
 }

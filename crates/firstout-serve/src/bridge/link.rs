@@ -68,7 +68,15 @@ impl Link {
         let (fault, faulted) = oneshot::channel();
         let unsent = Arc::new(AtomicUsize::new(0));
         let (abilities, calls) = (Abilities::default(), HashMap::new());
-        let link = Self { pid, abilities, calls, last_call: 0, lines, unsent: unsent.clone(), fault: Some(fault) };
+        let link = Self {
+            pid,
+            abilities,
+            calls,
+            last_call: firstout_acp::REQUEST_ID_BASE,
+            lines,
+            unsent: unsent.clone(),
+            fault: Some(fault),
+        };
         let writing = async move {
             while let Some(line) = queue.recv().await
                 && write_frame(&mut stdin, &line).await.is_ok()

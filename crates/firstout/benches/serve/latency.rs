@@ -12,7 +12,7 @@ use testkit::{Script, Step};
 
 use crate::daemon::{Daemon, prompt_body};
 use crate::peers::{Front, Qwen};
-use crate::{chunk_text, median, ms, quantile};
+use crate::{Distribution, chunk_text, ms, spread};
 
 const CHUNKS: u64 = 1000;
 const GAP_MS: u64 = 5;
@@ -36,10 +36,10 @@ pub(crate) fn run() {
 }
 
 fn print_rows(source: &str, rows: &[(&str, Vec<f64>)]) {
-    let floor = median(rows[0].1.clone());
+    let floor = spread(rows[0].1.clone()).p50;
     for (name, delays) in rows {
         assert_eq!(delays.len() as u64, CHUNKS, "{name}");
-        let (middle, tail) = (median(delays.clone()), quantile(delays.clone(), 99));
+        let Distribution { p50: middle, p99: tail, .. } = spread(delays.clone());
         println!("| {source} | {name} | {middle:.3} | {:.3} | {tail:.3} |", middle - floor);
     }
 }

@@ -8,7 +8,7 @@ use testkit::{Script, Signal, Step};
 
 use crate::client::{Connection, Stream};
 use crate::daemon::{Daemon, prompt_body};
-use crate::{median, ms, pss_mib, quantile};
+use crate::{Distribution, ms, pss_mib, spread};
 
 const PROMPT: &str = "session/prompt";
 const BURST: u64 = 200_000;
@@ -54,7 +54,7 @@ fn burst() {
         session.close().expect(204);
         rate
     });
-    let (middle, slowest, memory) = (median(rates), quantile(rates, 0), pss_mib([daemon.pid()]));
+    let (Distribution { p50: middle, min: slowest, .. }, memory) = (spread(rates), pss_mib([daemon.pid()]));
     println!(
         "| A burst of {BURST} chunks, 5 times | median {middle:.0} events/s, slowest {slowest:.0}; then {memory:.1} MiB PSS |"
     );

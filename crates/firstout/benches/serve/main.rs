@@ -21,6 +21,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use firstout_process::{Memory, Network};
+use firstout_results::stats::Distribution;
 
 const PARTS: [(&str, fn()); 3] = [("startup", startup::run), ("latency", latency::run), ("load", load::run)];
 
@@ -40,14 +41,8 @@ fn main() -> ExitCode {
     ExitCode::SUCCESS
 }
 
-fn quantile(values: impl IntoIterator<Item = f64>, percent: usize) -> f64 {
-    let mut values: Vec<_> = values.into_iter().collect();
-    values.sort_by(f64::total_cmp);
-    values[(values.len() * percent / 100).min(values.len() - 1)]
-}
-
-fn median(values: impl IntoIterator<Item = f64>) -> f64 {
-    quantile(values, 50)
+fn spread(values: impl IntoIterator<Item = f64>) -> Distribution {
+    Distribution::of(values).expect("a value")
 }
 
 fn ms(duration: Duration) -> f64 {

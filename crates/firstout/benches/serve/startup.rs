@@ -7,7 +7,7 @@ use testkit::{MockProvider, ProviderReply};
 
 use crate::daemon::Daemon;
 use crate::peers::{Front, Qwen};
-use crate::{chunk_text, median, ms, pss_mib};
+use crate::{chunk_text, ms, pss_mib, spread};
 
 const PAIRS: usize = 5;
 const ANSWER: &str = "the answer";
@@ -30,7 +30,8 @@ pub(crate) fn run() {
     println!("\nWith the same `qwen --acp` behind each; medians of {PAIRS} alternating pairs.\n");
     println!("| | firstout serve | qwen serve | Ratio |\n| --- | --: | --: | --: |");
     for (row, name) in ROWS.into_iter().enumerate() {
-        let [ours, theirs] = samples.each_ref().map(|samples| median(samples[1..].iter().map(|sample| sample[row])));
+        let [ours, theirs] =
+            samples.each_ref().map(|samples| spread(samples[1..].iter().map(|sample| sample[row])).p50);
         println!("| {name} | {ours:.1} | {theirs:.1} | {:.2} |", theirs / ours);
     }
 }

@@ -4,7 +4,6 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use firstout_bench::{GatePlan, RealAccess};
-use firstout_results::Status;
 
 use super::rss::Settle;
 use crate::console;
@@ -38,10 +37,6 @@ pub(crate) fn run(Args { targets, provider, settle, options }: &Args) -> ExitCod
                  plus any side requests and tool calls of the agents."
             ));
         }
-        let artifact = bench.gate(&plan, folder)?;
-        if artifact.status == Status::Interrupted {
-            console::say(&format!("To resume, run the same command with --out {}", folder.path().display()));
-        }
-        Ok(artifact)
+        bench.gate(&plan, folder)
     })
 }

@@ -3,9 +3,8 @@
 use std::process::ExitCode;
 
 use firstout_bench::TunePlan;
-use firstout_results::{Protocol, Status};
+use firstout_results::Protocol;
 
-use crate::console;
 use crate::measuring::Options;
 
 /// Measure which known remedies shorten an agent's wait, and print the setup to paste
@@ -30,11 +29,5 @@ pub(crate) struct Args {
 
 pub(crate) fn run(args: &Args) -> ExitCode {
     let plan = TunePlan::new(&args.target, &args.only, Protocol::new(0, args.options.timeouts()), args.pairs);
-    args.options.job("tune").resuming(TunePlan::can_resume).run(plan, |bench, plan, folder| {
-        let artifact = bench.tune(&plan, folder)?;
-        if artifact.status == Status::Interrupted {
-            console::say(&format!("To resume, run the same command with --out {}", folder.path().display()));
-        }
-        Ok(artifact)
-    })
+    args.options.job("tune").resuming(TunePlan::can_resume).run(plan, |bench, plan, folder| bench.tune(&plan, folder))
 }

@@ -72,6 +72,17 @@ fn cleanup_timeout_when_a_session_does_not_close() {
 }
 
 #[test]
+fn a_crash_while_closing_a_session_invalidates_the_sample() {
+    let can_close = json!({"protocolVersion": 1, "agentCapabilities": {"sessionCapabilities": {"close": {}}}});
+    let agent = Script::new().instead("initialize", [Step::Reply(can_close)]).before("session/close", [Step::Crash]);
+    for script in [agent, Script::daemon(Script::new()).before(route::CLOSE, [Step::Crash])] {
+        let run = Lab::new().measure(script).failed_with("sse_stream_ended");
+        assert_eq!(run.processes()[0]["failure"], json!(null));
+        run.says(&["went away before it had closed a session"]);
+    }
+}
+
+#[test]
 fn the_first_failure_stays_primary_and_cleanup_s_is_counted_too() {
     let lab = Lab::new();
     let script = Script::new().at_start([Step::Detach(Script::idle())]).instead(PROMPT, [Step::fail(-1, "no")]);

@@ -166,3 +166,13 @@ fn copied_folders_are_fresh_for_each_process_and_their_originals_unwritten() {
         assert_eq!(fs::read_to_string(lab.path(name)).unwrap(), "original", "{name}");
     }
 }
+
+#[test]
+fn a_node_that_never_answers_holds_up_no_run() {
+    let lab = Lab::new();
+    lab.install("bin/node", Script::idle());
+    lab.target("agent", Script::new());
+    let mut command = lab.firstout("measure agent.toml --runs 1");
+    let run = lab.start(command.env("PATH", lab.path("bin"))).finish().valid();
+    assert_eq!(run.artifact["platform"]["nodeVersion"], json!(null));
+}

@@ -1,5 +1,6 @@
 //! Whatever agents and their wrappers put on the wire, the measurement stands.
 
+use firstout_acp::REQUEST_ID_BASE;
 use serde_json::{Value, json};
 use testkit::{Bytes, Script, Step, route};
 
@@ -16,6 +17,20 @@ fn noise_on_stdout_is_reported_and_never_timed() {
     assert_eq!(run.sample()["diagnostics"]["stdoutNoiseLines"], 7);
     assert!(number(&run.sample()["sessions"][0]["timings"]["providerReadyToFirstModelOutputMs"]) >= 100.0);
     run.says(&["npm warn deprecated something"]);
+}
+
+#[test]
+fn a_frame_that_the_cleanup_cuts_short_is_no_noise() {
+    let last_words = [Step::stdout(r#"{"jsonrpc":"2.0","method":"session/upd"#), Step::Exit(0)];
+    let run = Lab::new().measure(Script::new().at_eof([Step::Hang]).at_sigterm(last_words)).valid();
+    assert_eq!(run.sample()["diagnostics"]["stdoutNoiseLines"], 0);
+}
+
+#[test]
+fn our_answer_in_the_agent_s_log_is_not_its_answer_to_us() {
+    let logged =
+        Step::stdout("received {\"jsonrpc\":\"2.0\",\"id\":1,\"error\":{\"code\":-32601,\"message\":\"no\"}}\n");
+    Lab::new().measure(Script::new().before("initialize", [logged])).valid();
 }
 
 #[test]
@@ -47,7 +62,8 @@ fn a_frame_split_into_bytes_is_stamped_at_its_end() {
 
 #[test]
 fn the_agent_s_own_requests_are_answered_under_their_ids_and_never_granted() {
-    let ids = [json!(0), json!(1), json!("1"), json!(2), json!("0b9e6f0c-6a55-4a1e-8d2f-3c1f6a7e9b10")];
+    let ids =
+        [json!(0), json!(1), json!("1"), json!(REQUEST_ID_BASE + 1), json!("0b9e6f0c-6a55-4a1e-8d2f-3c1f6a7e9b10")];
     let ask = |id: &Value| Step::Ask { id: id.clone(), method: "_vendor/ask".into(), params: json!({}) };
     let lab = Lab::new();
     let script = ["initialize", "session/new", PROMPT]
@@ -59,7 +75,7 @@ fn the_agent_s_own_requests_are_answered_under_their_ids_and_never_granted() {
 
     let of_sample = lab.log.frames().into_iter().filter(|(pid, _)| run.sample()["pid"] == *pid);
     let mut responses: Vec<_> = of_sample.map(|(_, frame)| frame).filter(|frame| frame["method"].is_null()).collect();
-    assert_ne!(responses.pop().unwrap()["result"]["outcome"]["optionId"], "allow");
+    assert_eq!(responses.pop().unwrap()["result"], json!({"outcome": {"outcome": "cancelled"}}));
     assert!(responses.iter().map(|response| &response["id"]).eq(ids.iter().cycle().take(15)));
     assert!(responses.iter().all(|response| response["error"]["code"] == -32601));
 }

@@ -61,15 +61,18 @@ fn updates_before_the_new_sessions_answer_arrive_once_in_order_and_in_no_turn() 
 
 #[test]
 fn the_agents_request_ids_return_with_their_type_and_never_meet_ours() {
-    // The daemon's own open request, the prompt, has id 3.
-    let ids = [json!(0), json!(1), json!("1"), json!(3), json!("3"), json!("0c6e1f1e-7f0b-4c57-9d55-1b0f7a3c2e11")];
+    // The daemon's own open request, the prompt, is its third.
+    let ours = firstout_acp::REQUEST_ID_BASE + 3;
+    let as_text = ours.to_string();
+    let ids =
+        [json!(0), json!(1), json!("1"), json!(ours), json!(as_text), json!("0c6e1f1e-7f0b-4c57-9d55-1b0f7a3c2e11")];
     let ask = |id: &Value| Step::Ask { id: id.clone(), method: "fs/read_text_file".into(), params: json!({}) };
-    let stray = Step::Send(json!({"jsonrpc": "2.0", "id": "3", "result": {"stopReason": "refusal"}}));
+    let stray = Step::Send(json!({"jsonrpc": "2.0", "id": as_text, "result": {"stopReason": "refusal"}}));
     let steps = ids.iter().flat_map(|id| [ask(id), Step::say("{{answer}}")]).chain([stray, Step::say("{{id}}")]);
     let daemon = Daemon::start(&Script::new().instead(PROMPT, steps));
     let events = daemon.create().turn("go");
     let answers: Vec<Value> = said(&events).into_iter().map(|text| text.parse().unwrap()).collect();
-    assert_eq!((&answers[6], &events.last().unwrap()["data"]["stopReason"]), (&json!(3), &json!("end_turn")));
+    assert_eq!((&answers[6], &events.last().unwrap()["data"]["stopReason"]), (&json!(ours), &json!("end_turn")));
     for (answer, id) in answers.iter().zip(&ids) {
         assert_eq!((&answer["id"], &answer["error"]["code"]), (id, &json!(-32601)));
     }
