@@ -94,6 +94,6 @@ fn uses_descriptor(program: &Program) -> bool {
 /// What a spare of `request` would watch if it started now, in this directory and environment.
 pub fn watched_paths(request: &Request) -> Result<Vec<Watched>, Reason> {
     let WatchList { mut paths, code } = Plan::make(request)?.watch_list(request)?;
-    paths.extend(code.into_iter().map(|code| Watched { label: code.label, path: code.folder, deep: code.deep }));
+    paths.extend(code.into_iter().map(|code| Watched { label: code.label, path: code.folder, deep: true }));
     Ok(paths)
 }

@@ -12,7 +12,7 @@ pub enum Reason {
     FirstLaunch,
     #[error("the directory differs from that of this command's spare")]
     OtherDirectory,
-    #[error("the command differs from that of this directory's spare")]
+    #[error("first launch of this command here; the spare in this directory is another command's")]
     OtherCommand,
     #[error("the launch before this one had not left a spare yet")]
     NotYetStarted,

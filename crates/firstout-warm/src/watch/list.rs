@@ -32,7 +32,6 @@ const SYSTEM: [&str; 9] = [
 const PROGRAM_LABEL: &str = "the agent's program";
 /// How many files are searched for the names of others.
 const SEARCH_LIMIT: usize = 20_000;
-const JAVASCRIPT: [&str; 7] = ["js", "mjs", "cjs", "ts", "mts", "node", "wasm"];
 
 #[derive(Debug, Clone)]
 pub struct Watched {
@@ -43,14 +42,12 @@ pub struct Watched {
     pub deep: bool,
 }
 
-/// A folder of the agent's own code, too large to look through at each claim. Any change in it ends the spare.
+/// A folder of the agent's own code, too large to look through at each claim. Any change in or below it ends
+/// the spare, whatever the kind of file: code loads data and prompts too.
 #[derive(Debug)]
 pub(crate) struct Code {
     pub(crate) label: String,
     pub(crate) folder: PathBuf,
-    pub(crate) deep: bool,
-    /// The files that count, in a folder that holds other things too. All count if there are none.
-    pub(crate) extensions: Vec<OsString>,
 }
 
 #[derive(Debug, Default)]
@@ -142,20 +139,11 @@ impl WatchList {
         let named: Vec<_> = packages.iter().filter_map(|package| Some((package, package.name.as_ref()?))).collect();
         for (package, name) in &named {
             let label = format!("the package {name}");
-            let extensions = if package.is_installed() { Vec::new() } else { JAVASCRIPT.map(Into::into).into() };
             self.add_file(label.clone(), &package.folder.join("package.json"));
-            self.code.push(Code { label, folder: package.folder.clone(), deep: true, extensions });
+            self.code.push(Code { label, folder: package.folder.clone() });
         }
-        if let (true, Some(folder), Some(extension)) =
-            (named.is_empty() && is_script(entry), entry.parent(), entry.extension())
-        {
-            let label = PROGRAM_LABEL.into();
-            self.code.push(Code {
-                label,
-                folder: folder.into(),
-                deep: extension != "sh",
-                extensions: vec![extension.into()],
-            });
+        if let Some(folder) = entry.parent().filter(|_| named.is_empty() && is_script(entry)) {
+            self.code.push(Code { label: "a file in the folder of the agent's script".into(), folder: folder.into() });
         }
     }
 }

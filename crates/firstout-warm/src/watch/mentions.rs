@@ -35,13 +35,12 @@ pub(super) fn in_arguments(arguments: &[String], context: &Context) -> BTreeSet<
         let (option, value) = argument.split_once('=').unwrap_or((bare_option, argument));
         let option = option.to_lowercase();
         let words = || option.split(|letter: char| !letter.is_ascii_alphabetic());
-        let is_output = words().any(|word| OUTPUT_OPTIONS.contains(&word));
+        let names_output = words().any(|word| OUTPUT_OPTIONS.contains(&word));
         let takes_folder = words().any(|word| FOLDER_OPTIONS.iter().any(|start| word.starts_with(start)));
-        if is_output || value.is_empty() {
+        if names_output || value.is_empty() {
             continue;
         }
-        let is_input =
-            |path: &PathBuf| path.is_file() && !has_extension(path, &OUTPUTS) || takes_folder && path.is_dir();
+        let is_input = |path: &PathBuf| path.is_file() && !is_output(path) || takes_folder && path.is_dir();
         found.extend(context.locate(Path::new(value.trim_matches(['"', '\'']))).filter(is_input));
         let inner = path_words(value, false).into_iter().filter_map(|word| context.locate(Path::new(word)));
         found.extend(inner.filter(|path| is_text_input(path)));
@@ -74,7 +73,12 @@ fn path_words(text: &str, is_prose: bool) -> BTreeSet<&str> {
         words.chain(text.split(['"', '\''])).collect()
     };
     let plausible = |word: &&str| word.len() < 1024 && word.contains(['/', '.']) && !word.contains(['\0', '\n']);
-    candidates.into_iter().filter(plausible).filter(|word| !has_extension(Path::new(word), &OUTPUTS)).collect()
+    candidates.into_iter().filter(plausible).filter(|word| !is_output(Path::new(word))).collect()
+}
+
+/// Whether its name says that the agent writes it, and does not read it.
+pub(super) fn is_output(path: &Path) -> bool {
+    has_extension(path, &OUTPUTS)
 }
 
 #[cfg(test)]

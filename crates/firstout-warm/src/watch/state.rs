@@ -1,7 +1,7 @@
 //! What is at a path, in a form that can be compared with a later look.
 
 use std::collections::BTreeSet;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::fs::{self, File, Metadata};
 use std::io::{self, Read};
 use std::os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt};
@@ -67,12 +67,18 @@ impl State {
 }
 
 /// Whether an entry of a watched folder counts. A clone's history is large, and no agent's configuration.
-pub(super) fn counts(name: &OsString) -> bool {
+pub(super) fn counts(name: &OsStr) -> bool {
     name != ".git" && name != "__pycache__"
 }
 
 fn names(folder: &Path) -> BTreeSet<OsString> {
-    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.file_name()).filter(counts).collect()
+    fs::read_dir(folder)
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| entry.file_name())
+        .filter(|name| counts(name))
+        .collect()
 }
 
 pub(super) fn content_digest(path: &Path) -> Option<[u8; 32]> {

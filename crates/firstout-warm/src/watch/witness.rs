@@ -15,6 +15,7 @@ use firstout_process::{Change, ChangeKind, FolderChanges, FolderId};
 use walkdir::WalkDir;
 
 use super::list::{Code, WatchList};
+use super::mentions::is_output;
 use super::state::{Identity, State, content_digest, counts};
 use crate::Reason;
 
@@ -51,8 +52,8 @@ pub(crate) struct Witness {
     by_name: HashMap<(FolderId, OsString), Vec<PathBuf>>,
     /// The folders in which a new name counts.
     listed: HashMap<FolderId, Vec<PathBuf>>,
-    /// The label of each folder of code, and the extensions that count there.
-    code: HashMap<FolderId, (String, Vec<OsString>)>,
+    /// The label of each folder of code.
+    code: HashMap<FolderId, String>,
     folders: HashSet<FolderId>,
     unsettled: HashMap<PathBuf, Activity>,
 }
@@ -126,13 +127,13 @@ impl Witness {
 
     fn seal(&mut self, code: &Code) -> Result<(), Reason> {
         let is_own_folder = |entry: &walkdir::DirEntry| {
-            let name = entry.file_name().as_encoded_bytes();
-            entry.file_type().is_dir() && (entry.depth() == 0 || name != b"node_modules" && !name.starts_with(b"."))
+            let name = entry.file_name();
+            let is_code = counts(name) && name != "node_modules" && !name.as_encoded_bytes().starts_with(b".");
+            entry.file_type().is_dir() && (entry.depth() == 0 || is_code)
         };
-        let depth = if code.deep { usize::MAX } else { 0 };
-        for folder in WalkDir::new(&code.folder).max_depth(depth).into_iter().filter_entry(is_own_folder).flatten() {
+        for folder in WalkDir::new(&code.folder).into_iter().filter_entry(is_own_folder).flatten() {
             if let Some(id) = self.listen(folder.path())? {
-                self.code.insert(id, (code.label.clone(), code.extensions.clone()));
+                self.code.insert(id, code.label.clone());
             }
         }
         Ok(())
@@ -208,15 +209,10 @@ impl Witness {
     }
 
     fn check_code(&self, change: &Change) -> Result<(), Reason> {
-        let Some((label, extensions)) = self.code.get(&change.folder) else { return Ok(()) };
-        let is_code = |name: &OsString| {
-            extensions.is_empty()
-                || Path::new(name).extension().is_some_and(|end| extensions.iter().any(|it| it == end))
-        };
-        // A folder is empty by the time it is deleted, and any code in it has had an event of its own.
-        let was_emptied = change.name.is_none() && change.kind == ChangeKind::Deleted && !extensions.is_empty();
-        let harmless = was_emptied || matches!(change.kind, ChangeKind::Attributes | ChangeKind::Closed);
-        if !harmless && change.name.as_ref().is_none_or(is_code) { Err(Reason::changed(label)) } else { Ok(()) }
+        let Some(label) = self.code.get(&change.folder) else { return Ok(()) };
+        let may_be_loaded = |name: &OsString| counts(name) && !is_output(Path::new(name));
+        let harmless = matches!(change.kind, ChangeKind::Attributes | ChangeKind::Closed);
+        if !harmless && change.name.as_ref().is_none_or(may_be_loaded) { Err(Reason::changed(label)) } else { Ok(()) }
     }
 
     fn note(&mut self, path: PathBuf, label: String, kind: ChangeKind) -> Result<(), Reason> {

@@ -103,7 +103,8 @@ pub(crate) fn run(args: Args) -> ExitCode {
 /// Returns only if the agent cannot be run, with a shell's exit codes for that.
 fn launch(request: &Request) -> ExitCode {
     let error = firstout_warm::run_shim(request);
-    eprintln!("firstout warm: cannot run {}: {error}", status::printable(&request.command[0].display()));
+    let program = status::printable(&request.command[0].display());
+    eprintln!("firstout warm: cannot run {program}, or the interpreter in its first line: {error}");
     ExitCode::from(if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 })
 }
 

@@ -56,7 +56,7 @@ fn another_directory_or_command_gets_another_agent() {
     assert_ne!(scene.launch(scene.watching(&scene.agent()).current_dir(scene.path("work"))), spare);
     assert_eq!(scene.outcome(), "the directory differs from that of this command's spare");
     assert_ne!(scene.launch(scene.watching(&scene.agent()).arg("--more")), spare);
-    assert_eq!(scene.outcome(), "the command differs from that of this directory's spare");
+    assert_eq!(scene.outcome(), "first launch of this command here; the spare in this directory is another command's");
     assert_eq!(scene.launch(&mut scene.watching(&scene.agent())), spare);
 }
 
@@ -85,6 +85,19 @@ fn umask_limits_priority_and_ignored_signals() {
         scene.write("work/project/setup", "");
         assert_miss(&scene, &mut command, what, |_| scene.write("work/project/setup", setup));
     }
+}
+
+#[test]
+#[ignore = "needs the right to make namespaces"]
+fn another_namespace() {
+    let scene = Scene::new();
+    let mut command = scene.command("sh");
+    command.args(["-c", r#"exec $(cat prefix) "$@""#, "sh", FIRSTOUT, "warm", "--watch", "~/config", "--"]);
+    scene.write("work/project/prefix", "");
+    let spare = scene.prime(command.args(scene.agent().command()));
+    scene.write("work/project/prefix", "unshare --map-current-user --uts");
+    assert_ne!(scene.launch(&mut command), spare);
+    assert!(scene.outcome().contains("namespaces"), "{}", scene.outcome());
 }
 
 #[test]
@@ -267,11 +280,26 @@ fn what_a_wrapper_runs_or_reads_through_a_variable() {
 }
 
 #[test]
-fn a_module_below_a_script() {
-    let scene = Scene::new();
-    scene.write("code/main.py", "");
-    scene.write("code/package/core.py", "old");
-    let mut command = scene.watching(&scene.agent());
-    command.arg(scene.path("code/main.py"));
-    assert_miss(&scene, &mut command, "the agent's program", |_| scene.write("code/package/core.py", "new"));
+fn any_file_in_or_below_a_script_s_folder_but_logs_and_bytecode() {
+    let beside = "a file in the folder of the agent's script";
+    for (script, manifest, what) in
+        [("main.py", None, beside), ("main.sh", None, beside), ("main.mjs", Some("own"), "the package own")]
+    {
+        let scene = Scene::new();
+        for file in [script, "lib/core.js", "__pycache__/old.pyc"] {
+            scene.write(&format!("code/{file}"), "old");
+        }
+        if let Some(name) = manifest {
+            scene.write("code/package.json", &format!(r#"{{"name": "{name}"}}"#));
+        }
+        let mut command = scene.watching(&scene.agent());
+        command.arg(scene.path(&format!("code/{script}")));
+        for file in ["code/lib/core.js", "code/prompt.md"] {
+            assert_miss(&scene, &mut command, what, |_| scene.write(file, "new"));
+        }
+        let spare = scene.prime(&mut command);
+        scene.write("code/agent.log", "a line");
+        scene.write("code/__pycache__/new.pyc", "");
+        assert_eq!(scene.launch(&mut command), spare);
+    }
 }

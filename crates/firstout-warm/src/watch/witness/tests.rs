@@ -23,8 +23,7 @@ impl Scene {
         symlink("dotfiles/real", root.path().join("linked")).unwrap();
         symlink("..", root.path().join("skills/a/loop")).unwrap();
         let watched = |name: &str| Watched { label: name.into(), path: root.path().join(name), deep: true };
-        let package =
-            Code { label: "package".into(), folder: root.path().join("package"), deep: true, extensions: Vec::new() };
+        let package = Code { label: "package".into(), folder: root.path().join("package") };
         let paths = ["config", "skills", "linked", "absent/deep/file"].map(watched).into();
         Self { witness: Witness::begin(&WatchList { paths, code: vec![package] }).unwrap(), root }
     }
