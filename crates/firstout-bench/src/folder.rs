@@ -59,7 +59,8 @@ impl ResultFolder {
         let earlier = read_artifact(&path.join(ARTIFACT)).ok();
         // The record of a mistyped command holds no sample, and should not block the corrected one.
         let may_replace = earlier.as_ref().is_some_and(|old| may_resume(old) || matches!(old.body, Body::Failed(_)));
-        let present = [ARTIFACT, "report.md", "report.html"].into_iter().find(|name| path.join(name).exists());
+        let present =
+            [ARTIFACT, "report.md", "report.html", "trace.json"].into_iter().find(|name| path.join(name).exists());
         if let Some(name) = present.filter(|_| !may_replace) {
             return Err(occupied(format!("already holds an earlier {name}, which firstout never overwrites")));
         }

@@ -12,7 +12,9 @@ use crate::package::first_line;
 use crate::{Package, Target, TargetError, Template, packages_behind};
 
 /// Hashed of a source checkout, which also holds results, logs and other files that come and go.
-const CODE_EXTENSIONS: [&str; 7] = ["js", "mjs", "cjs", "ts", "mts", "node", "wasm"];
+const CODE_EXTENSIONS: [&str; 8] = ["js", "mjs", "cjs", "ts", "mts", "node", "wasm", "json"];
+/// Ours, which a run may write into the checkout that it measures.
+const RESULTS: [&str; 2] = ["result.json", "trace.json"];
 
 #[derive(Debug, Clone)]
 pub struct Identity {
@@ -83,7 +85,8 @@ fn digest_code(named: &Path, file: &Path, is_program: bool) -> io::Result<String
     }
     for package in &packages {
         let is_code = |path: &Path| {
-            package.is_installed() || path.ends_with("package.json") || has_extension(path, &CODE_EXTENSIONS)
+            let is_result = RESULTS.iter().any(|name| path.ends_with(name));
+            package.is_installed() || (has_extension(path, &CODE_EXTENSIONS) && !is_result)
         };
         add_folder(&mut hasher, &package.folder, |folder| !folder.ends_with("node_modules"), is_code)?;
     }

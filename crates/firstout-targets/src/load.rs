@@ -46,7 +46,8 @@ impl Target {
         }
         for copied in settings.copy.home.values().chain(settings.copy.workspace.values()) {
             let path = copied.as_literal().ok_or_else(|| invalid("a [copy] source may use only ${here}"))?;
-            std::fs::metadata(&path).map_err(TargetError::unreadable(&path))?;
+            std::fs::metadata(&path)
+                .map_err(|error| invalid(&format!("cannot read the [copy] source {path}: {error}")))?;
         }
         let stem = || Path::new(source).file_stem().unwrap_or_default().to_string_lossy().into_owned();
         let name = if executable.is_some() { argument.into() } else { settings.name.clone().unwrap_or_else(stem) };
@@ -176,6 +177,9 @@ fn resolve_program(target: &str, command: &mut Vec<Template>) -> Result<(), Targ
                       ${firstout} may be in it. To run a file of the sample's, start with its interpreter";
         TargetError::invalid(&target, reason)
     })?;
+    if !program.contains('/') && program.contains(' ') {
+        return Err(TargetError::invalid(&target, &format!("give each word of `{program}` as a string of its own")));
+    }
     if !program.contains('/') {
         let found = which::which(&program).map_err(|_| TargetError::NotOnPath { target: target.into(), program })?;
         command[0] = Template::literal(&locate(Path::new(""), &found.to_string_lossy())?);

@@ -56,7 +56,9 @@ impl Secrets {
 
     fn add_named(&mut self, name: &str, value: &str) {
         let name = name.to_lowercase();
-        if !value.starts_with("${") && SECRET_WORDS.iter().any(|word| name.contains(word)) {
+        let is_count = name.ends_with("tokens") && value.parse::<u32>().is_ok();
+        let is_choice = ["type", "method"].iter().any(|word| name.ends_with(word));
+        if !is_count && !is_choice && !value.starts_with("${") && SECRET_WORDS.iter().any(|word| name.contains(word)) {
             self.add(value);
         }
     }
@@ -133,13 +135,13 @@ mod tests {
             r#"command = [
                  "agent", "--api-key", "first-1", "--token=second-2", "--auth", "--verbose", "-H", "Cookie: third-3",
                  "-k", "sk-0123456789", "https://me:fourth@example.com/mcp?a=fifth-5&b=${home}", "--mode", "ordinary",
-                 "-c", "KEY=seventh exec agent --token 'eighth'",
+                 "-c", "KEY=seventh exec agent --token 'eighth'", "--auth-type", "openai", "--max-tokens", "100000",
                ]
                env = { GITHUB_PAT = "sixth-6", USE_AUTH = "1", FOLDER = "/usr/bin" }"#,
         );
         let (hidden, shown) = (
             "first-1 second-2 third-3 sk-0123456789 me:fourth fifth-5 sixth-6 seventh eighth",
-            "ordinary 1 --verbose /usr/bin",
+            "ordinary 1 --verbose /usr/bin openai 100000",
         );
         let masked = Secrets::of(&settings.unwrap()).mask(&format!("{hidden} {shown}"));
         assert_eq!(masked, "[redacted] ".repeat(9) + shown);

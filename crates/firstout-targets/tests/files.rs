@@ -72,6 +72,7 @@ fn mistakes_are_named() {
         ("extends = 'bad.toml'", "circle"),
         ("command = ['./absent']", "absent does not exist"),
         ("command = ['no-such-agent']", "not on PATH"),
+        ("command = ['sh -c true']", "a string of its own"),
         ("command = ['sh']\nfiles.'../x' = ''", "inside the sample"),
         ("command = ['sh']\ncopy.home.x = 'absent'", "cannot read"),
         ("command = ['sh']\n[side_requests.all]", "would match every request"),
@@ -92,6 +93,18 @@ fn identity_covers_the_packages_behind_the_launcher() {
     assert_ne!(original.sha256, install("chunk", "edoc", "binary").sha256);
     assert_ne!(original.sha256, install("native", "code", "yranib").sha256);
     assert_ne!(original.sha256, identity(&format!("qwen-serve={}", original.entry.display())).sha256);
+}
+
+#[test]
+fn a_checkout_s_json_counts_and_our_results_in_it_do_not() {
+    let folder = tempfile::tempdir().unwrap();
+    write(folder.path(), "package.json", r#"{"name":"a"}"#);
+    let target = format!("qwen={}", write(folder.path(), "cli.js", "code"));
+    let original = identity(&target).sha256;
+    write(folder.path(), "out/result.json", "{}");
+    assert_eq!(identity(&target).sha256, original);
+    write(folder.path(), "lib/defaults.json", "{}");
+    assert_ne!(identity(&target).sha256, original);
 }
 
 #[test]

@@ -82,7 +82,7 @@ impl TunePlan {
 
         let config = PairedConfig::formal(self.protocol.clone(), variants(arms), self.max_pairs);
         let config = config.exploring(Metric::PRIMARY, uuid::Uuid::new_v4().as_fields().0);
-        let comparison = Paired::new(PairedConfig { warmup_pairs: WARMUP_PAIRS, ..config });
+        let comparison = Paired::new(PairedConfig { warmup_pairs: WARMUP_PAIRS, waits_for_stages: false, ..config });
         tune.trials.push(Trial { remedies: names, setup, comparison });
         // Each remedy alone, and two combinations.
         let trials_left = (self.remedies.len() + 3).saturating_sub(tune.trials.len());

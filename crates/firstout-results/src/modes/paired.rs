@@ -29,6 +29,9 @@ stored! {
         pub primary_metric: Metric,
         /// Seeds the coin that orders each exploratory pair.
         pub order_seed: Option<u32>,
+        /// An exploration that has found a difference goes on until it has enough pairs to name a stage.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        pub waits_for_stages: bool,
         pub warmup_pairs: usize,
         /// An exploratory run may stop sooner.
         pub measured_pairs: usize,
@@ -112,6 +115,7 @@ impl PairedConfig {
             design: Design::Formal,
             primary_metric: Metric::PRIMARY,
             order_seed: None,
+            waits_for_stages: false,
             warmup_pairs: Self::WARMUP_PAIRS,
             measured_pairs,
             bootstrap_iterations: stats::ITERATIONS,
@@ -123,7 +127,13 @@ impl PairedConfig {
 
     #[must_use]
     pub fn exploring(self, primary_metric: Metric, order_seed: u32) -> Self {
-        Self { design: Design::Exploratory, primary_metric, order_seed: Some(order_seed), ..self }
+        Self {
+            design: Design::Exploratory,
+            primary_metric,
+            order_seed: Some(order_seed),
+            waits_for_stages: true,
+            ..self
+        }
     }
 }
 
@@ -165,8 +175,11 @@ impl Paired {
             let is_missing = deltas.len() < self.samples.valid_count();
             let interval = stats::confidence_sequence(&deltas, ALPHA);
             // A small median whose interval still reaches a material difference may yet turn out to be one.
-            let is_material = Finding::of(interval).moved() && median(deltas).is_some_and(|ms| ms.abs() >= MATERIAL_MS);
-            is_missing || is_material || interval.is_some_and(Interval::is_immaterial)
+            let is_material = Finding::of(interval).moved()
+                && median(deltas.iter().copied()).is_some_and(|ms| ms.abs() >= MATERIAL_MS);
+            let awaits_stages = self.config.waits_for_stages
+                && stats::confidence_sequence(&deltas, ALPHA / Stage::ALL.len() as f64).is_none();
+            is_missing || (is_material && !awaits_stages) || interval.is_some_and(Interval::is_immaterial)
         };
         self.samples.valid_count() >= self.config.measured_pairs
             || (self.config.design == Design::Exploratory && decided())
@@ -266,6 +279,9 @@ impl Paired {
             ),
             Finding::NoDifference => {
                 Decision::new(Outcome::Inconclusive, format!("No difference, to within {MATERIAL_MS} ms: {figures}."))
+            }
+            Finding::TooNoisy if primary.interval(self.config.design).is_none() => {
+                Decision::new(Outcome::Inconclusive, format!("Too few pairs to tell: {figures}."))
             }
             Finding::TooNoisy => Decision::new(Outcome::Inconclusive, format!("Too noisy to tell: {figures}.")),
         };

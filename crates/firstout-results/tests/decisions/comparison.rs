@@ -86,10 +86,13 @@ fn an_exploration_stops_once_its_metric_is_decided() {
             result.decision().outcome,
         )
     };
-    assert_eq!(explore(Metric::PRIMARY, -30.0, 1.0), (8, Finding::Faster, Outcome::Improved));
+    assert_eq!(explore(Metric::PRIMARY, -30.0, 1.0), (11, Finding::Faster, Outcome::Improved));
     assert_eq!(explore(Metric::PRIMARY, 0.0, 1.0), (8, Finding::NoDifference, Outcome::Inconclusive));
     assert_eq!(explore(Metric::PRIMARY, 5.0, 1.0), (8, Finding::Slower, Outcome::Inconclusive));
     assert_eq!(explore(Metric::PRIMARY, 9.0, 3.0).0, 20, "6 to 12 ms may or may not be material");
     assert_eq!(explore(Metric::PRIMARY, 30.0, 99.0), (20, Finding::TooNoisy, Outcome::Inconclusive));
-    assert_eq!(explore(Metric::PromptToProviderRequestArrivalMs, 30.0, 99.0), (8, Finding::Slower, Outcome::Regressed));
+    assert_eq!(
+        explore(Metric::PromptToProviderRequestArrivalMs, 30.0, 99.0),
+        (11, Finding::Slower, Outcome::Regressed)
+    );
 }

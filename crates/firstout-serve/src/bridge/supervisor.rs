@@ -97,7 +97,10 @@ impl Bridge {
                     (self.run(&mut keeper, pid, pipes, &stderr, on_handshake.clone(), stop).await, Some(keeper))
                 }
                 Err(error) => {
-                    let fault = format!("cannot run {}: {error}", self.config.agent.display());
+                    let fault = format!(
+                        "cannot run {}, or the interpreter in its first line: {error}",
+                        self.config.agent.display()
+                    );
                     (Ending { exit: None, fault: Some(fault) }, None)
                 }
             };

@@ -97,7 +97,7 @@ fn an_out_folder_that_cannot_be_written_is_refused() {
 
 #[test]
 fn an_earlier_result_is_never_overwritten() {
-    for name in ["result.json", "report.md", "report.html"] {
+    for name in ["result.json", "report.md", "report.html", "trace.json"] {
         let lab = lab_with_two_targets();
         lab.write(&format!("used/{name}"), "earlier");
         for target in ["good.toml", "qwn"] {

@@ -15,7 +15,7 @@ fn an_exploration_stops_early_and_runs_the_order_it_records() {
     let run = lab.run(&format!("compare fast.toml slow.toml --explore --dwell 7 --metric {REQUEST}")).exited(1);
 
     let (summary, pairs) = (&run.artifact["summary"], items(&run.artifact["pairs"]));
-    assert!((8..100).contains(&pairs.len()));
+    assert!((11..100).contains(&pairs.len()));
     assert!(number(&summary["metrics"][REQUEST]["all"]["sequenceCi95"]["lowMs"]) > 0.0);
     assert_eq!([&summary["decision"]["scope"], &summary["decision"]["primaryMetric"]], ["exploratory", REQUEST]);
     let first_of = |pair: &Value| if pair["order"] == "AB" { "control" } else { "candidate" };
@@ -25,7 +25,7 @@ fn an_exploration_stops_early_and_runs_the_order_it_records() {
     let exported = lab.run_as_is(&format!("report {} --format bencher", run.out.display())).exited(0);
     let exported: Value = serde_json::from_str(&exported.stdout).unwrap();
     assert!(number(&exported[format!("candidate/{REQUEST}")]["latency"]["value"]) >= 300e6);
-    run.says(&["slower from prompt to request", "feeds no gate"]);
+    run.says(&["slower from prompt to request", "Where it changed:", "feeds no gate"]);
 }
 
 #[test]
@@ -35,7 +35,7 @@ fn identical_targets_may_be_explored_and_few_pairs_decide_nothing() {
     let run = lab.run("compare agent.toml agent.toml --explore --pairs 3").valid();
     assert_eq!(run.outcome(), "inconclusive");
     assert_eq!(run.artifact["summary"]["metrics"][REQUEST]["all"]["sequenceCi95"], Value::Null);
-    run.says(&["too few pairs"]);
+    run.says(&["Too few pairs to tell"]);
     lab.run("compare agent.toml agent.toml --explore --metric processToListenMs").exited(2).says(&["has no"]);
 }
 

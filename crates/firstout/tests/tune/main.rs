@@ -94,7 +94,9 @@ fn winners_are_combined_and_the_printed_setup_works_as_pasted() {
         assert!(total["sequenceCi95"]["highMs"].as_f64().unwrap() < 0.0);
     }
     assert!(artifact["trials"][0]["comparison"]["pairs"].as_array().unwrap().len() < 20);
-    for part in ["A <b>small</b> heap.", "unfit: not tried", "exit code 9", "MiB with warm"] {
+    for part in
+        ["A <b>small</b> heap.", "unfit: not tried", "Trying harmful: candidate", "exit code 9", "MiB with warm"]
+    {
         assert!(printed.split_whitespace().collect::<Vec<_>>().join(" ").contains(part), "{part}: {printed}");
     }
     let page = fs::read_to_string(user.path().join("out/report.html")).unwrap();
@@ -105,6 +107,7 @@ fn winners_are_combined_and_the_printed_setup_works_as_pasted() {
     assert_eq!((log.live_processes(), fs::read_dir(user.path().join("home")).unwrap().count()), (Vec::new(), 0));
 
     let advice = &artifact["summary"]["advice"];
+    assert!(!printed.contains("put your own value"));
     let line = advice["shellCommand"].as_str().unwrap();
     assert!(printed.lines().any(|printed| printed == line));
     assert!(initialize(user.command("sh").args(["-c", line])).contains("scripted-agent"));
@@ -120,6 +123,17 @@ fn winners_are_combined_and_the_printed_setup_works_as_pasted() {
     if advice["remedies"] != json!(["warm"]) {
         assert_eq!(log.starts().last().unwrap().env()["SLOW"], "it's off");
     }
+}
+
+#[test]
+fn a_setup_with_a_masked_argument_says_what_to_fill_in() {
+    let script = Script::new().at_start([when("SLOW", [Step::Sleep(SLOW_MS)])]);
+    let user = User::with(&script, "SLOW = 'yes'\n[remedies.fast]\nenv = { SLOW = 'no' }\nprice = 'None.'");
+    let path = user.path().join("agent.toml");
+    let target = fs::read_to_string(&path).unwrap().replacen("]\n", ", '--api-key', 'sk-private']\n", 1);
+    fs::write(path, target).unwrap();
+    let printed = text(&user.tune(&["agent.toml"]).output().unwrap());
+    assert!(printed.contains("put your own value") && !printed.contains("sk-private"), "{printed}");
 }
 
 #[test]

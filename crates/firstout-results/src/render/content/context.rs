@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::render::document::{Block, Table};
 use crate::words::{count, mebibytes};
-use crate::{Artifact, ProcessRun, RequestRole, Variant};
+use crate::{Artifact, Body, ProcessRun, RequestRole, Variant};
 
 pub(super) fn of(artifact: &Artifact) -> Vec<Block> {
     let runs = artifact.body.processes();
@@ -13,17 +13,24 @@ pub(super) fn of(artifact: &Artifact) -> Vec<Block> {
         by_variant.entry(&run.variant).or_default().push(*run);
     }
     let mut blocks: Vec<_> = by_variant.iter().filter_map(|(name, runs)| oddities(name, runs)).collect();
-    blocks.extend(runs.iter().flat_map(|run| failures(run)));
+    if let Body::Tune(tune) = &artifact.body {
+        for trial in &tune.trials {
+            let label = |run: &ProcessRun| format!("Trying {}: {}", trial.name(), run.label());
+            blocks.extend(trial.comparison.samples.processes().flat_map(|run| failures(&label(run), run)));
+        }
+    } else {
+        blocks.extend(runs.iter().flat_map(|run| failures(&run.label(), run)));
+    }
     blocks.extend(artifact.warnings.iter().map(|warning| Block::Warning(warning.to_string())));
     blocks.push(Block::Details("Machine and targets".into(), provenance(artifact)));
     blocks
 }
 
-fn failures(run: &ProcessRun) -> Vec<Block> {
+fn failures(label: &str, run: &ProcessRun) -> Vec<Block> {
     let mut blocks = Vec::new();
     for failure in run.failures() {
         let (stage, cause) = failure.code.explain();
-        blocks.push(Block::Heading(format!("{} failed in {stage} ({})", run.label(), failure.code)));
+        blocks.push(Block::Heading(format!("{label} failed in {stage} ({})", failure.code)));
         blocks.push(Block::Text(format!("What happened: {}", failure.message)));
         blocks.push(Block::Text(format!("Likely cause: {cause}")));
     }

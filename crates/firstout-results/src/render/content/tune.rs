@@ -70,14 +70,20 @@ fn price(tune: &Tune, remedy: &DeclaredRemedy) -> String {
     }
 }
 
-fn to_paste(name: &str, advice: &Advice) -> [Block; 4] {
+fn to_paste(name: &str, advice: &Advice) -> Vec<Block> {
     let (command, env) = (&advice.setup.command, &advice.setup.env);
     let server = json!({ "type": "custom", "command": command.first(), "args": command.get(1..), "env": env });
     let settings = json!({ "agent_servers": { format!("{name} (tuned)"): server } });
-    [
+    let mut blocks = vec![
         Block::Heading("To use it".into()),
         Block::Code { label: "In Zed's settings.json".into(), text: format!("{settings:#}") },
         Block::Code { label: "The command for other clients".into(), text: advice.shell_command.clone() },
         Block::Note("Keep any keys and variables that you give the agent today. No file of yours was changed.".into()),
-    ]
+    ];
+    if command.iter().any(|word| word.contains("[redacted]") || word.contains("${")) {
+        let warning = "Before you use it, put your own value in place of each [redacted], which looked like a \
+                       credential, and each ${placeholder}, which pointed at the measurement's own setup.";
+        blocks.insert(1, Block::Warning(warning.into()));
+    }
+    blocks
 }
