@@ -47,7 +47,8 @@ pub(super) async fn check_acp_child(keeper_pid: u32, settings: &Settings, run: &
         Transport::Http => descendants(keeper_pid).map(|tree| acp_child(&tree, leader, settings.acp_child.as_deref())),
     };
     let earlier = run.diagnostics.acp_child_pids.last();
-    let is_sound = |(pids, count): &(Vec<u32>, usize)| *count == 1 && earlier.is_none_or(|earlier| earlier == pids);
+    let is_sound =
+        |(pids, count): &(Vec<u32>, usize)| *count == 1 && earlier.is_none_or(|earlier| is_unchanged(earlier, pids));
     let mut found = look()?;
     if !is_sound(&found) {
         tokio::time::sleep(FORK_TO_EXEC).await;
@@ -66,6 +67,11 @@ pub(super) async fn check_acp_child(keeper_pid: u32, settings: &Settings, run: &
     )))
 }
 
+/// A pid may go: until its `exec`, a fork of the child has the child's arguments, and the first look may catch one.
+fn is_unchanged(earlier: &[u32], now: &[u32]) -> bool {
+    now.iter().all(|pid| earlier.contains(pid))
+}
+
 /// The pids that make up the daemon's ACP children, and how many children those are: a launcher and the worker
 /// that it starts are one.
 fn acp_child(tree: &[Process], leader: u32, argument: Option<&str>) -> (Vec<u32>, usize) {
@@ -81,4 +87,15 @@ fn acp_child(tree: &[Process], leader: u32, argument: Option<&str>) -> (Vec<u32>
     let ancestors: Vec<_> = members.iter().flat_map(|member| std::iter::successors(parent(member), parent)).collect();
     let count = members.iter().filter(|member| ancestors.iter().all(|ancestor| ancestor.pid != member.pid)).count();
     (members.iter().map(|member| member.pid).collect(), count)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_passing_fork_is_no_change_and_a_new_worker_is() {
+        assert!(is_unchanged(&[10, 11, 15], &[10, 11]));
+        assert!(!is_unchanged(&[10, 11], &[10, 12]));
+    }
 }
