@@ -177,11 +177,14 @@ fn resolve_program(target: &str, command: &mut Vec<Template>) -> Result<(), Targ
                       ${firstout} may be in it. To run a file of the sample's, start with its interpreter";
         TargetError::invalid(&target, reason)
     })?;
-    if !program.contains('/') && program.contains(' ') {
-        return Err(TargetError::invalid(&target, &format!("give each word of `{program}` as a string of its own")));
-    }
     if !program.contains('/') {
-        let found = which::which(&program).map_err(|_| TargetError::NotOnPath { target: target.into(), program })?;
+        let found = which::which(&program).map_err(|_| {
+            if program.contains(' ') {
+                TargetError::invalid(&target, &format!("give each word of `{program}` as a string of its own"))
+            } else {
+                TargetError::NotOnPath { target: target.into(), program }
+            }
+        })?;
         command[0] = Template::literal(&locate(Path::new(""), &found.to_string_lossy())?);
         return Ok(());
     }

@@ -35,7 +35,7 @@ fn identical_targets_may_be_explored_and_few_pairs_decide_nothing() {
     let run = lab.run("compare agent.toml agent.toml --explore --pairs 3").valid();
     assert_eq!(run.outcome(), "inconclusive");
     assert_eq!(run.artifact["summary"]["metrics"][REQUEST]["all"]["sequenceCi95"], Value::Null);
-    run.says(&["Too few pairs to tell"]);
+    run.says(&["Too few pairs to tell", "too few pairs"]);
     lab.run("compare agent.toml agent.toml --explore --metric processToListenMs").exited(2).says(&["has no"]);
 }
 

@@ -1,4 +1,4 @@
-//! Plays a [`testkit::Script`], given as JSON or as a file in the first argument.
+//! Plays a [`testkit::Script`], given as JSON in the first argument.
 //!
 //! It uses plain threads and none of the product's code, so that it starts at once and is an independent peer.
 

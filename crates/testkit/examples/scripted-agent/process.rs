@@ -1,7 +1,7 @@
 //! What the whole process shares: its script, its log and its counters.
 
 use std::collections::HashMap;
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{Seek, Write};
 use std::path::Path;
 use std::sync::{LazyLock, Mutex};
@@ -21,8 +21,7 @@ pub(crate) struct Process {
 
 impl Process {
     fn load() -> Self {
-        let argument = std::env::args().nth(1).expect("a script, or the path of one");
-        let json = if argument.starts_with('{') { argument } else { fs::read_to_string(argument).expect("a script") };
+        let json = std::env::args().nth(1).expect("a script");
         let script: Script = serde_json::from_str(&json).expect("a valid script");
         let append = |path: &Path| File::options().create(true).append(true).open(path).expect("the log's folder");
         // Appending is atomic, so where the byte lands numbers launches that race.
