@@ -21,7 +21,10 @@ pub struct Remedy {
     #[serde(default)]
     pub compile_cache: bool,
     /// The file to run in place of the launcher: a path inside its package, or inside one that it depends on.
+    /// `${arch}` stands for this machine's architecture.
     pub skip_to: Option<String>,
+    /// The variable through which the agent is given that file, if the launcher is one that it starts itself.
+    pub skip_variable: Option<String>,
     /// What to run that file with.
     #[serde(default)]
     pub interpreter: Vec<String>,
@@ -54,7 +57,11 @@ impl Target {
             settings.env.extend(remedy.env.iter().map(|(name, value)| (name.clone(), Template::literal(value))));
         }
         if let Some((file, remedy)) = remedies.iter().find_map(|remedy| Some((remedy.skip_to.as_ref()?, remedy))) {
-            settings.command = self.without_launcher(file, &remedy.interpreter)?;
+            let entry = self.behind_launcher(file)?;
+            match &remedy.skip_variable {
+                Some(name) => drop(settings.env.insert(name.clone(), Template::literal(&entry))),
+                None => drop(settings.command.splice(..1, words_to_run(entry, &remedy.interpreter)?)),
+            }
         }
         if remedies.iter().any(|remedy| remedy.uses_spare) {
             let firstout = std::env::current_exe().map_err(|error| format!("firstout cannot find itself: {error}"))?;
@@ -66,23 +73,24 @@ impl Target {
         Ok(Self { name: self.name.clone(), settings })
     }
 
-    fn without_launcher(&self, file: &str, interpreter: &[String]) -> Result<Vec<Template>, String> {
-        let command = &self.settings.command;
-        let launcher =
-            command[0].as_literal().and_then(|path| PathBuf::from(path).canonicalize().ok()).unwrap_or_default();
+    fn behind_launcher(&self, file: &str) -> Result<String, String> {
+        let file = file.replace("${arch}", std::env::consts::ARCH);
+        let launcher = self.settings.command[0].as_literal().and_then(|path| PathBuf::from(path).canonicalize().ok());
+        let launcher = launcher.unwrap_or_default();
         let found =
-            packages_behind(&launcher).into_iter().map(|package| package.folder.join(file)).find(|it| it.is_file());
-        let entry = found
-            .filter(|entry| *entry != launcher)
-            .ok_or(format!("the command is no launcher with a {file} behind it"))?;
-        let mut words = interpreter.to_vec();
-        if let Some(program) = words.first_mut() {
-            *program =
-                which::which(&program).map_err(|_| format!("{program} is not on PATH"))?.to_string_lossy().into();
-        }
-        words.push(entry.to_string_lossy().into());
-        Ok(words.iter().map(|word| Template::literal(word)).chain(command[1..].iter().cloned()).collect())
+            packages_behind(&launcher).into_iter().map(|package| package.folder.join(&file)).find(|it| it.is_file());
+        let entry = found.filter(|entry| *entry != launcher).map(|entry| entry.to_string_lossy().into());
+        entry.ok_or(format!("the command is no launcher with a {file} behind it"))
     }
+}
+
+fn words_to_run(entry: String, interpreter: &[String]) -> Result<Vec<Template>, String> {
+    let mut words = interpreter.to_vec();
+    if let Some(program) = words.first_mut() {
+        *program = which::which(&program).map_err(|_| format!("{program} is not on PATH"))?.to_string_lossy().into();
+    }
+    words.push(entry);
+    Ok(words.iter().map(|word| Template::literal(word)).collect())
 }
 
 /// What the shim does not know by itself: it has the presets, and no target file.

@@ -16,6 +16,9 @@ pub struct Settings {
     pub name: Option<String>,
     #[serde(skip_serializing)]
     pub description: Option<String>,
+    /// The agent's id in the ACP registry, which is the key that Zed knows it by.
+    #[serde(skip_serializing)]
+    pub registry_id: Option<String>,
     #[serde(skip_serializing)]
     pub(crate) extends: Option<String>,
     pub transport: Transport,

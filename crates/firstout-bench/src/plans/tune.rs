@@ -71,7 +71,7 @@ impl TunePlan {
         let chosen: Vec<_> = self.remedies.iter().filter(|(name, _)| names.contains(name)).map(|(_, it)| it).collect();
         let mut target = self.target.with_remedies(&chosen).map_err(BenchError::Plan)?;
         target.name = format!("{} with {}", target.name, names.join(" + "));
-        let setup = setup(&target, &chosen);
+        let setup = setup(&self.target, &target, &chosen);
         let mut candidate = Subject::new(target)?;
         if chosen.iter().any(|remedy| remedy.compile_cache) {
             candidate = harness.with_cache(&candidate);
@@ -94,8 +94,9 @@ impl TunePlan {
 }
 
 /// The target's own variables are left out: they point the agent at the fake Provider.
-fn setup(target: &Target, remedies: &[&Remedy]) -> Setup {
-    let mut env: BTreeMap<_, _> = remedies.iter().flat_map(|remedy| remedy.env.clone()).collect();
+fn setup(installed: &Target, target: &Target, remedies: &[&Remedy]) -> Setup {
+    let added = target.settings.env.iter().filter(|(name, value)| installed.settings.env.get(*name) != Some(value));
+    let mut env: BTreeMap<_, _> = added.filter_map(|(name, value)| Some((name.clone(), value.as_literal()?))).collect();
     if remedies.iter().any(|remedy| remedy.compile_cache) {
         env.insert("NODE_COMPILE_CACHE".into(), users_cache().join("node-compile-cache").display().to_string());
     }

@@ -65,7 +65,7 @@ fn a_bare_measure_finds_and_measures_all_five() {
         ("qwen", "0.24.4", None),
         ("gemini", "0.72.0", Some("routing")),
         ("opencode", "1.19.5", Some("title")),
-        ("codex", "0.16.0", None),
+        ("codex", "2.14.1", Some("title")),
         ("claude", "0.117.1", Some("title")),
     ] {
         let variant = variants.iter().find(|variant| variant["name"] == preset).expect(preset);

@@ -226,12 +226,13 @@ fn a_plan_with_nothing_to_try_starts_no_process() {
 #[test]
 #[ignore = "needs scripts/install-agents"]
 fn each_launcher_that_a_preset_skips_is_there_to_skip() {
-    for (preset, entry) in [("qwen", "/cli.js"), ("codex", "/bin/codex-acp")] {
+    for (preset, entry) in [("qwen", "/cli.js"), ("codex", "/bin/codex")] {
         let target =
             firstout_targets::Target::load(&format!("{preset}={}", testkit::real::agent(preset).display())).unwrap();
         let (_, mut remedy) = target.settings.remedies().into_iter().find(|(name, _)| name == "no-launcher").unwrap();
         remedy.interpreter.clear();
-        let skipped = target.with_remedies(&[&remedy]).unwrap();
-        assert!(skipped.settings.command[0].to_string().ends_with(entry));
+        let skipped = target.with_remedies(&[&remedy]).unwrap().settings;
+        let given = remedy.skip_variable.map_or(&skipped.command[0], |name| &skipped.env[&name]);
+        assert!(given.to_string().ends_with(entry));
     }
 }
