@@ -1,5 +1,6 @@
 //! How firstout reaches an HTTP endpoint that the user named.
 
+use std::error::Error;
 use std::net::IpAddr;
 
 use reqwest::redirect::Policy;
@@ -18,6 +19,13 @@ pub fn client_for(url: &Url) -> ClientBuilder {
         builder = builder.tls_certs_only([]);
     }
     if is_loopback(url) { builder.no_proxy() } else { builder }
+}
+
+/// The innermost error says what happened ("Connection refused"); the outer ones only say where.
+pub fn root_cause(error: reqwest::Error) -> String {
+    let error = error.without_url();
+    let innermost = std::iter::successors(Some(&error as &dyn Error), |&error| error.source()).last();
+    innermost.map(ToString::to_string).unwrap_or_default()
 }
 
 fn is_loopback(url: &Url) -> bool {

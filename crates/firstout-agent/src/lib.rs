@@ -21,7 +21,7 @@ use std::io::{self, IsTerminal, Write};
 use std::sync::Arc;
 
 use firstout_profile::{Collector, Phase};
-pub use http::client_for;
+pub use http::{client_for, root_cause};
 
 use crate::provider::Provider;
 use crate::server::{Config, Server};

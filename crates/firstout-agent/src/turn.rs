@@ -11,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
 use crate::lazy::Lazy;
-use crate::provider::{Call, Delta, Provider, Reply};
+use crate::provider::{Call, Delta, Failure, Finish, Provider, Reply};
 use crate::tools::{Invocation, Tools};
 use crate::transport::Output;
 use crate::workspace::Workspace;
@@ -73,21 +73,24 @@ impl Turn<'_> {
         for _ in 0..MAX_REQUESTS {
             let mut reply = Reply::default();
             let asked = self.cancel.run_until_cancelled(self.ask(history, &mut reply)).await;
-            let stop = match reply.finish_reason.as_deref() {
+            let cut_short = match reply.finish {
                 _ if self.cancel.is_cancelled() => Some(StopReason::Cancelled),
                 _ if let Some(Err(failure)) = asked => return Err(failure),
-                Some("length") => Some(StopReason::MaxTokens),
-                Some("content_filter") => Some(StopReason::Refusal),
-                _ => reply.calls.is_empty().then_some(StopReason::EndTurn),
+                Some(Finish::TokenLimit) => Some(StopReason::MaxTokens),
+                Some(Finish::Filtered) => Some(StopReason::Refusal),
+                Some(Finish::Complete) | None => None,
             };
-            if let Some(stop) = stop {
-                history.say("assistant", if reply.text.is_empty() { INTERRUPTED } else { &reply.text });
+            if let Some(stop) = cut_short {
+                history.push(&reply.partial_message(INTERRUPTED));
                 return Ok(stop);
             }
             for call in reply.calls.iter_mut().filter(|call| call.id.is_empty()) {
                 call.id = Uuid::new_v4().simple().to_string();
             }
-            history.push(&calling_message(&reply));
+            history.push(&reply.message());
+            if reply.calls.is_empty() {
+                return Ok(StopReason::EndTurn);
+            }
             for call in &reply.calls {
                 let result = if self.cancel.is_cancelled() { INTERRUPTED.into() } else { self.call_tool(call).await };
                 history.push(&json!({ "role": "tool", "tool_call_id": call.id, "content": result }));
@@ -97,9 +100,22 @@ impl Turn<'_> {
         Ok(if self.cancel.is_cancelled() { StopReason::Cancelled } else { StopReason::MaxTurnRequests })
     }
 
+    /// Fills `reply`, asking again while the Provider is busy.
     async fn ask(&self, history: &History, reply: &mut Reply) -> Result<(), String> {
-        let provider = self.provider.get().await?;
-        let mut stream = provider.stream(history.messages()?, &self.tools.definitions).await?;
+        let (provider, messages) = (self.provider.get().await?, history.messages()?);
+        let mut retries_made = 0;
+        while let Err(failure) = self.relay(&provider, messages, reply).await {
+            *reply = Reply::default();
+            let wait = failure.wait(retries_made, Uuid::new_v4().as_bytes()[0])?;
+            crate::warn(format_args!("Trying again in {:.1} s. {}", wait.as_secs_f64(), failure.message));
+            tokio::time::sleep(wait).await;
+            retries_made += 1;
+        }
+        Ok(())
+    }
+
+    async fn relay(&self, provider: &Provider, messages: &[Box<RawValue>], reply: &mut Reply) -> Result<(), Failure> {
+        let mut stream = provider.stream(messages, &self.tools.definitions).await?;
         while let Some(deltas) = stream.advance(reply).await? {
             for delta in deltas {
                 self.update(match delta {
@@ -137,19 +153,4 @@ impl Turn<'_> {
         let params = SessionNotification::new(self.session_id.clone(), update);
         self.output.send(encode::notification("session/update", params)).await;
     }
-}
-
-fn calling_message(reply: &Reply) -> Value {
-    let calls = reply.calls.iter().map(|call| {
-        // Servers parse the arguments in the history again, and fail the whole request on ones that are no object.
-        let valid = serde_json::from_str::<Value>(&call.arguments).is_ok_and(|value| value.is_object());
-        let arguments = if valid { &call.arguments } else { "{}" };
-        json!({ "id": call.id, "type": "function", "function": { "name": call.name, "arguments": arguments } })
-    });
-    let text = Some(&reply.text).filter(|text| !text.is_empty());
-    let mut message = json!({ "role": "assistant", "content": text, "tool_calls": calls.collect::<Value>() });
-    if !reply.reasoning_content.is_empty() {
-        message["reasoning_content"] = reply.reasoning_content.as_str().into();
-    }
-    message
 }

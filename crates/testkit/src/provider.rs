@@ -2,6 +2,7 @@
 
 use std::io::{self, BufReader, Write};
 use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
 use serde_json::{Value, json};
@@ -25,12 +26,20 @@ pub enum ProviderReply {
     /// These `delta` objects, then silence until the client hangs up.
     Stall(Vec<Value>),
     Status(u16, String),
+    /// A whole HTTP response, after which the connection is closed.
+    Raw(String),
 }
 
 impl MockProvider {
     pub fn answering(text: &str) -> Self {
         let text = text.to_owned();
         Self::start(move |_| ProviderReply::Text(text.clone()))
+    }
+
+    /// Gives these replies in order, and the last one from then on.
+    pub fn replying(replies: impl Into<Vec<ProviderReply>>) -> Self {
+        let (replies, asked) = (replies.into(), AtomicUsize::new(0));
+        Self::start(move |_| replies[asked.fetch_add(1, Ordering::SeqCst).min(replies.len() - 1)].clone())
     }
 
     /// `reply` runs on a thread for each request, and may block.
@@ -81,6 +90,7 @@ fn write_reply(mut stream: &TcpStream, request: &Request, reply: ProviderReply) 
     };
     let (deltas, finishes) = match reply {
         ProviderReply::Status(status, body) => return respond(stream, status, &body),
+        ProviderReply::Raw(response) => return stream.write_all(response.as_bytes()),
         ProviderReply::Text(text) if request.body["stream"] != true => {
             let choice =
                 json!({"index": 0, "message": {"role": "assistant", "content": text}, "finish_reason": "stop"});

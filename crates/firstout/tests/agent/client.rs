@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdout, Command, Stdio};
 
 use serde_json::{Value, json};
-use tempfile::TempDir;
+use tempfile::{NamedTempFile, TempDir};
+use testkit::http::EVENT_STREAM_HEAD;
 use testkit::{MockProvider, ProviderReply};
 
 pub(crate) fn command(base_url: &str) -> Command {
@@ -25,7 +26,7 @@ pub(crate) fn model() -> MockProvider {
                 json!({ "tool_calls": [{ "index": 0, "function": { "arguments": arguments } }] }),
             ]),
             ["stall"] => ProviderReply::Stall(vec![json!({ "content": "so far" })]),
-            ["status", code, body] => ProviderReply::Status(code.parse().unwrap(), body.into()),
+            ["status", code, body] => refusal(code.parse().unwrap(), "retry-after: 0", body),
             _ => ProviderReply::Deltas(vec![
                 json!({ "reasoning_content": "hm" }),
                 json!({ "content": "heard: " }),
@@ -33,6 +34,36 @@ pub(crate) fn model() -> MockProvider {
             ]),
         }
     })
+}
+
+pub(crate) fn refusal(status: u16, headers: &str, body: &str) -> ProviderReply {
+    ProviderReply::Raw(format!("HTTP/1.1 {status} \r\nconnection: close\r\n{headers}\r\n\r\n{body}"))
+}
+
+/// A stream of exactly these events, and `[DONE]`.
+pub(crate) fn events(events: &[Value]) -> ProviderReply {
+    let lines: Vec<_> = events.iter().map(|event| format!("data: {event}\n\n")).collect();
+    ProviderReply::Raw(format!("{EVENT_STREAM_HEAD}\r\n{}data: [DONE]\n\n", lines.concat()))
+}
+
+/// An agent with one session, whose model gives fixed replies in order.
+pub(crate) struct Chat {
+    pub(crate) model: MockProvider,
+    pub(crate) client: Client,
+    pub(crate) session: String,
+    _tree: Tree,
+}
+
+impl Chat {
+    pub(crate) fn new(replies: impl Into<Vec<ProviderReply>>) -> Self {
+        let (model, tree) = (MockProvider::replying(replies), Tree::new(&[]));
+        let mut client = Client::of(&model);
+        Self { session: client.new_session(&tree.path("work")), model, client, _tree: tree }
+    }
+
+    pub(crate) fn prompt(&mut self, text: &str) -> Answer {
+        self.client.prompt(&self.session, text)
+    }
 }
 
 /// A temporary folder with these files. The workspace is its `work`.
@@ -61,6 +92,7 @@ impl Tree {
 pub(crate) struct Client {
     pub(crate) child: Child,
     stdout: BufReader<ChildStdout>,
+    stderr: NamedTempFile,
 }
 
 /// A response, and the updates that came before it.
@@ -86,8 +118,14 @@ impl Answer {
 
 impl Client {
     pub(crate) fn start(command: &mut Command) -> Self {
-        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
-        Self { stdout: BufReader::new(child.stdout.take().unwrap()), child }
+        let stderr = NamedTempFile::new().unwrap();
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(stderr.reopen().unwrap());
+        let mut child = command.spawn().unwrap();
+        Self { stdout: BufReader::new(child.stdout.take().unwrap()), stderr, child }
+    }
+
+    pub(crate) fn stderr(&self) -> String {
+        std::fs::read_to_string(&self.stderr).unwrap()
     }
 
     pub(crate) fn of(model: &MockProvider) -> Self {

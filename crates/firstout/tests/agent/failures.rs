@@ -62,7 +62,11 @@ fn a_broken_stream_is_an_error_and_not_a_short_answer() {
             .error()
             .ends_with("overloaded")
     );
-    assert!(streamed("data: [DONE]\n\n").error().contains("sent no streamed answer"));
+    assert!(streamed("data: [DONE]\n\n").error().contains("sent an empty answer"));
+    assert!(streamed("").error().contains("sent no streamed answer"));
+    assert!(streamed(r#"{"error":{"message":"no credit"}}"#).error().ends_with("failed: no credit"));
+    let named = streamed(&format!("{half}event: error\ndata: {{\"message\":\"gone\"}}\n\ndata: [DONE]\n\n"));
+    assert!(named.error().ends_with("failed: gone"));
     assert!(streamed("data: {oops\n\n").error().contains("not JSON"));
 }
 

@@ -4,4 +4,6 @@ mod client;
 mod conversation;
 mod failures;
 mod peers;
+mod replies;
+mod retries;
 mod tools;
