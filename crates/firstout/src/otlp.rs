@@ -1,18 +1,22 @@
 //! Exports the `channel.initialize` span over OTLP/HTTP, where the standard variables ask for it.
 
+mod client;
+mod settings;
+
 use std::error::Error;
-use std::sync::mpsc;
+use std::sync::{Arc, mpsc};
 use std::time::{Duration, SystemTime};
 
 use firstout_profile::{AttributeValue, Profile, SPAN_NAME};
 use opentelemetry::trace::{SpanContext, SpanId, SpanKind, Status, TraceFlags, TraceState};
 use opentelemetry::{InstrumentationScope, KeyValue};
-use opentelemetry_otlp::{Protocol, WithExportConfig, WithHttpConfig};
+use opentelemetry_otlp::{WithExportConfig, WithHttpConfig};
 use opentelemetry_sdk::Resource;
-use opentelemetry_sdk::trace::{IdGenerator, RandomIdGenerator, SpanData, SpanEvents, SpanExporter, SpanLinks};
+use opentelemetry_sdk::trace::{
+    IdGenerator, RandomIdGenerator, SamplingDecision, ShouldSample, SpanData, SpanEvents, SpanExporter, SpanLinks,
+};
 
-/// OpenTelemetry's own default, for an unset `OTEL_EXPORTER_OTLP_TIMEOUT`.
-const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
+use self::client::CollectorClient;
 
 pub(crate) type ExportError = Box<dyn Error + Send + Sync>;
 
@@ -31,47 +35,46 @@ pub(crate) struct InitializeSpan {
 
 /// Whether the environment names a collector and has not turned traces off.
 pub(crate) fn is_configured() -> bool {
-    let disabled = variable("OTEL_SDK_DISABLED").is_some_and(|value| value.eq_ignore_ascii_case("true"));
-    let chosen = variable("OTEL_TRACES_EXPORTER")
-        .is_none_or(|names| names.split(',').any(|name| name.trim().eq_ignore_ascii_case("otlp")));
-    setting("ENDPOINT").is_some() && chosen && !disabled
+    settings::exporter_variable("ENDPOINT").is_some() && settings::is_enabled()
 }
 
-/// Sends the span if a collector is configured, and blocks until it has answered or the export timeout has passed.
-/// An error is for a warning only.
+/// Sends the span if a collector is configured and the sampler picks it, and blocks until the collector has answered or
+/// the export timeout has passed. An error is for a warning only.
 pub(crate) fn export(span: InitializeSpan) -> Result<(), ExportError> {
-    if !is_configured() {
+    let span = SpanData::from(span);
+    if !is_configured() || !is_sampled(&span) {
         return Ok(());
     }
-    let timeout = setting("TIMEOUT").and_then(|ms| ms.parse().ok()).filter(|&ms| ms > 0);
-    let timeout = timeout.map_or(DEFAULT_TIMEOUT, Duration::from_millis);
+    let timeout = settings::timeout();
     // Its own thread keeps the blocking client out of the caller's runtime, and bounds retries and name lookups too.
     let (done, outcome) = mpsc::channel();
     std::thread::Builder::new().spawn(move || done.send(send(span, timeout)))?;
     outcome.recv_timeout(timeout).map_err(|_| format!("the collector did not answer within {timeout:?}"))?
 }
 
-fn send(span: InitializeSpan, timeout: Duration) -> Result<(), ExportError> {
-    let protocol = match setting("PROTOCOL").map(|name| name.to_lowercase()).as_deref() {
-        None | Some("http/protobuf") => Protocol::HttpBinary,
-        Some("http/json") => Protocol::HttpJson,
-        Some(other) => return Err(format!("the protocol {other:?} is not http/protobuf or http/json").into()),
-    };
-    let endpoint = setting("ENDPOINT").unwrap_or_default();
-    let endpoint = endpoint.parse().map_err(|error| format!("the endpoint is not a URL: {error}"))?;
-    let mut client = reqwest::blocking::ClientBuilder::from(firstout_agent::client_for(&endpoint)).timeout(timeout);
-    if let Some(path) = setting("CERTIFICATE") {
-        let pem = std::fs::read(&path).map_err(|error| format!("cannot read {path}: {error}"))?;
-        client = client.tls_certs_only(reqwest::Certificate::from_pem_bundle(&pem)?);
-    }
+fn is_sampled(span: &SpanData) -> bool {
+    let trace = span.span_context.trace_id();
+    let result = settings::sampler().should_sample(None, trace, &span.name, &span.span_kind, &span.attributes, &[]);
+    result.decision == SamplingDecision::RecordAndSample
+}
+
+fn send(span: SpanData, timeout: Duration) -> Result<(), ExportError> {
+    let (protocol, url) = (settings::protocol()?, settings::traces_url()?);
+    let client = Arc::new(CollectorClient::new(&url, timeout)?);
     let mut exporter = opentelemetry_otlp::SpanExporter::builder()
         .with_http()
+        .with_endpoint(url)
         .with_protocol(protocol)
         .with_timeout(timeout)
-        .with_http_client(client.build()?)
-        .build()?;
+        .with_shared_http_client(client.clone())
+        .build()
+        // The exporter's own message quotes the URL, which may hold a password.
+        .map_err(|_| "the endpoint is not a valid URL")?;
     exporter.set_resource(&resource());
-    Ok(futures_executor::block_on(exporter.export(vec![span.into()]))?)
+    futures_executor::block_on(exporter.export(vec![span])).map_err(|error| match client.last_failure() {
+        Some(cause) => format!("cannot reach the collector: {cause}").into(),
+        None => error.into(),
+    })
 }
 
 fn resource() -> Resource {
@@ -117,13 +120,4 @@ impl From<InitializeSpan> for SpanData {
                 .build(),
         }
     }
-}
-
-/// An exporter setting; the variable for traces wins over the general one.
-fn setting(name: &str) -> Option<String> {
-    variable(&format!("OTEL_EXPORTER_OTLP_TRACES_{name}")).or_else(|| variable(&format!("OTEL_EXPORTER_OTLP_{name}")))
-}
-
-fn variable(name: &str) -> Option<String> {
-    std::env::var(name).ok().filter(|value| !value.is_empty())
 }

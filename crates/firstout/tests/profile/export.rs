@@ -1,5 +1,7 @@
 //! The `channel.initialize` span, decoded where it arrives.
 
+mod tls;
+
 use std::collections::BTreeMap;
 use std::net::TcpListener;
 
@@ -86,4 +88,60 @@ fn the_standard_switches_turn_it_off() {
         profile(&lab, "builtin", &collector.origin(), &[switch]).valid();
     }
     assert_eq!(collector.connections(), 0);
+}
+
+#[test]
+fn a_variable_for_traces_wins_unless_it_is_empty() {
+    let (lab, collector) = (Lab::new(), collector(200));
+    let general = ("OTEL_EXPORTER_OTLP_HEADERS", "authorization = Basic%20YQ==, x-team=100%2525,");
+    let empty = ["HEADERS", "ENDPOINT", "PROTOCOL", "TIMEOUT", "COMPRESSION"];
+    let empty = empty.map(|setting| format!("OTEL_EXPORTER_OTLP_TRACES_{setting}"));
+    let mut more = vec![general, ("OTEL_TRACES_SAMPLER", ""), ("OTEL_TRACES_EXPORTER", "")];
+    more.extend(empty.iter().map(|name| (name.as_str(), "")));
+    assert!(!profile(&lab, "builtin", &collector.origin(), &more).valid().stderr.contains("OTEL_"));
+
+    let own_url = format!("{}/own", collector.origin());
+    let own = [("OTEL_EXPORTER_OTLP_TRACES_HEADERS", "x-team=b"), ("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", &own_url)];
+    profile(&lab, "builtin", &collector.origin(), &[general, own[0], own[1]]).valid();
+
+    let [first, second] = &collector.requests()[..] else { panic!("not two requests") };
+    assert_eq!((&*first.path, &*second.path), ("/v1/traces", "/own"));
+    assert_eq!((&*first.headers["authorization"], &*first.headers["x-team"]), ("Basic YQ==", "100%25"));
+    assert_eq!((second.headers.get("authorization"), &*second.headers["x-team"]), (None, "b"));
+}
+
+#[test]
+fn the_sampler_decides_whether_the_span_is_sent() {
+    let lab = Lab::new();
+    for (sampler, argument, sent, ignored) in [
+        ("always_off", "1", 0, None),
+        ("ParentBased_Always_Off", "", 0, None),
+        ("traceidratio", "0", 0, None),
+        ("parentbased_traceidratio", "1e-15", 0, None),
+        ("parentbased_always_on", "0", 1, None),
+        ("traceidratio", "", 1, None),
+        ("traceidratio", "-1", 1, Some("OTEL_TRACES_SAMPLER_ARG")),
+        ("xray", "0", 1, Some("OTEL_TRACES_SAMPLER")),
+    ] {
+        let collector = collector(200);
+        let more = [("OTEL_TRACES_SAMPLER", sampler), ("OTEL_TRACES_SAMPLER_ARG", argument)];
+        let run = profile(&lab, "builtin", &collector.origin(), &more).valid();
+        let warned = run.stderr.split_once(" is ignored").and_then(|(before, _)| before.rsplit(' ').next());
+        assert_eq!((collector.connections(), warned), (sent, ignored), "{sampler} {argument}");
+    }
+}
+
+#[test]
+fn no_message_shows_a_header_or_a_password() {
+    let lab = Lab::new();
+    let echo = MockProvider::start(|request| ProviderReply::Status(401, format!("{:?}", request.headers)));
+    let headers = [("OTEL_EXPORTER_OTLP_HEADERS", "x-key=hunter2,Authorization: hunter2,x-other=hunter2%0A")];
+    let with_password = echo.origin().replace("//", "//me:hunter2@");
+    let refused = profile(&lab, "builtin", &with_password, &headers);
+    let refused = refused.valid().says(&["401", "entry 2 of OTEL_EXPORTER_OTLP_HEADERS", "entry 3 of"]);
+    assert_eq!(echo.requests()[0].headers["x-key"], "hunter2");
+    let unusable = profile(&lab, "builtin", &with_password.replace("http:", "ftp:"), &headers);
+    for run in [refused, unusable.valid().says(&["OTEL_EXPORTER_OTLP_ENDPOINT is not"])] {
+        assert!(!run.said().contains("hunter2"), "{}", run.said());
+    }
 }
