@@ -6,56 +6,79 @@ permissions:
   contents: read
   pull-requests: write
 
+# An older run must not finish last and replace the newer one's comment.
+concurrency:
+  group: ${{ github.workflow }}-${{ github.ref }}
+  cancel-in-progress: true
+
 jobs:
   compare:
     runs-on: ubuntu-24.04
     timeout-minutes: 60
     steps:
-      # Folder names of equal length, so that neither side has the longer paths.
-      - uses: actions/checkout@v4
-        with:
-          ref: ${{ github.event.pull_request.base.sha }}
-          path: base
-          persist-credentials: false
+      - name: Install firstout
+        env:
+          # Write the git URL of firstout here. A repository variable would be empty for a pull request from a fork.
+          FIRSTOUT_REPOSITORY: ""
+        run: |
+          cargo install --locked --git "${FIRSTOUT_REPOSITORY:?write the git URL of firstout in this workflow}"
+          sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
+
+      # This checks out the pull request merged into its base branch, so the control is that commit's first parent.
+      # The folders' names are of equal length, so that neither side has the longer paths.
       - uses: actions/checkout@v4
         with:
           path: head
+          fetch-depth: 2
           persist-credentials: false
+      - name: Check out the base
+        run: git -C head worktree add --detach ../base 'HEAD^1'
+
       - uses: actions/setup-node@v4
         with:
           node-version: 22
-
       - name: Build both sides
         run: |
           for side in base head; do
-            (cd "$side" && npm ci && npm run bundle)
+            (cd "$side" && npm ci && npm run bundle && npm run prepare:package)
           done
 
-      - name: Install firstout
-        env:
-          # Set this repository variable to the git URL of firstout.
-          FIRSTOUT_REPOSITORY: ${{ vars.FIRSTOUT_REPOSITORY }}
-        run: |
-          cargo install --locked --git "$FIRSTOUT_REPOSITORY"
-          sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
-
+      # cli-entry.js is the package's `bin`: the launcher that users run, and a part of their wait.
       - name: Compare
-        run: firstout compare qwen=base/dist/cli.js qwen=head/dist/cli.js --explore --pairs 60 --out result
+        run: firstout compare qwen=base/dist/cli-entry.js qwen=head/dist/cli-entry.js --explore --pairs 60 --out result
 
       - name: Summarize
         if: ${{ !cancelled() && hashFiles('result/report.md') != '' }}
         run: cat result/report.md >> "$GITHUB_STEP_SUMMARY"
 
-      # A fork's token cannot comment.
+      # A pull request from another repository gets a token that cannot comment.
       - name: Comment
-        if: ${{ !cancelled() && hashFiles('result/report.md') != '' && !github.event.pull_request.head.repo.fork }}
+        if: >-
+          ${{ !cancelled() && hashFiles('result/report.md') != ''
+          && github.event.pull_request.head.repo.full_name == github.repository }}
+        shell: bash
         env:
           GH_TOKEN: ${{ github.token }}
-          PULL_REQUEST: ${{ github.event.pull_request.html_url }}
-        run: gh pr comment "$PULL_REQUEST" --body-file result/report.md --edit-last --create-if-none
+          ISSUES: repos/${{ github.repository }}/issues
+          NUMBER: ${{ github.event.pull_request.number }}
+          # All workflows comment as one user, so this first line tells this job's comment from theirs.
+          MARKER: "<!-- firstout: ${{ github.workflow }}, ${{ github.job }} -->"
+        run: |
+          { printf '%s\n\n' "$MARKER"; cat result/report.md; } > comment.md
+          ours='.[] | select(.user.login == "github-actions[bot]" and (.body | startswith(env.MARKER))) | .id'
+          id=$(gh api "$ISSUES/$NUMBER/comments" --paginate --jq "$ours" | tail -n 1)
+          if [ -n "$id" ]; then
+            gh api "$ISSUES/comments/$id" --method PATCH --field body=@comment.md --silent
+          else
+            gh api "$ISSUES/$NUMBER/comments" --method POST --field body=@comment.md --silent
+          fi
 
+      # Never the whole folder: its diagnostics.log may hold the agent's own words, and secrets among them.
       - uses: actions/upload-artifact@v4
         if: ${{ !cancelled() }}
         with:
           name: firstout
-          path: result
+          path: |
+            result/result.json
+            result/report.md
+            result/report.html
