@@ -3,6 +3,7 @@
 //! Real agents are trees: launchers that forward no signal, workers that ignore EOF, shells under `setsid`.
 //! Neither a process group nor a parent-death signal holds them all, so each tree has a [`Keeper`]: this
 //! binary run again, which adopts every orphan and ends the tree when asked to or when its owner dies.
+//! The keeper's parent is its guard, which ends the tree if the keeper is killed.
 //!
 //! Every Linux-only call of the workspace, and all of its `unsafe`, is in the `linux` module.
 

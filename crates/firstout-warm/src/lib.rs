@@ -4,7 +4,7 @@
 //!
 //! - The **shim** is what the client starts. It gets an agent, relays its streams and signals, and ends as it does.
 //! - A **keeper** holds one agent's process tree: a spare until a shim claims it, or a cold start. It is no
-//!   descendant of the shim, and ends the tree when the shim's socket closes.
+//!   descendant of the shim, and ends the tree when the shim's socket closes. Its parent is the tree's guard.
 //! - The **planter** lives as long as its shim and a moment longer, however the shim dies, to start the next spare.
 //!
 //! They meet in the state folder, which has one socket for each waiting spare, and the ledger.

@@ -8,7 +8,7 @@ use std::os::fd::AsFd;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::time::{Duration, Instant, SystemTime};
 
-use firstout_process::{Memory, Peer, descendants, since_boot, wait_readable};
+use firstout_process::{Memory, Peer, Tree, descendants, since_boot, wait_readable};
 
 use self::held::HeldOutput;
 use crate::fingerprint::Fingerprint;
@@ -48,6 +48,8 @@ struct Spare<'a> {
 
 /// Starts a spare unless its slot is taken, and keeps it to its end. Closing `planter` says that it is on offer.
 pub(crate) fn keep(planting: &Planting, planter: UnixStream) -> io::Result<()> {
+    // While there is little memory to copy, and before the pid is used.
+    Tree::guard()?;
     let (Some(folder), slot) = (StateFolder::open_existing(), Slot::of(&planting.request)?) else { return Ok(()) };
     match Spare::start(planting, &folder, &slot) {
         Ok(Some(spare)) => {

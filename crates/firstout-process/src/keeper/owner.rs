@@ -2,6 +2,7 @@
 
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
+use std::time::Duration;
 
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines};
 use tokio::net::UnixStream;
@@ -24,8 +25,9 @@ pub struct Pipes {
 /// Owns one process tree. Dropping it, or the owner's death, ends the tree as [`Keeper::stop`] does.
 #[derive(Debug)]
 pub struct Keeper {
-    process: Child,
+    guard: Child,
     pid: u32,
+    grace: Duration,
     orders: OwnedWriteHalf,
     reports: Lines<BufReader<OwnedReadHalf>>,
     exit: Option<Exit>,
@@ -42,12 +44,11 @@ impl Keeper {
         passed.extend(scratch.map(Scratch::lease));
         descriptors::send(ours.as_fd(), &passed)?;
 
-        let process = Command::from(Role::Keeper.command()).stdin(OwnedFd::from(theirs)).spawn()?;
+        let guard = Command::from(Role::Keeper.command()).stdin(OwnedFd::from(theirs)).spawn()?;
         ours.set_nonblocking(true)?;
         let (reports, orders) = UnixStream::from_std(ours)?.into_split();
-        let pid = process.id().expect("not yet waited for");
         let reports = BufReader::new(reports).lines();
-        let mut keeper = Self { process, pid, orders, reports, exit: None, cleanup: None };
+        let mut keeper = Self { guard, pid: 0, grace: launch.grace, orders, reports, exit: None, cleanup: None };
         keeper.order(&Order::Prepare(launch)).await?;
         keeper.next_report().await?;
         let pipes = Pipes {
@@ -90,11 +91,15 @@ impl Keeper {
         loop {
             if let Some(cleanup) = self.cleanup.clone() {
                 if cleanup.verified {
-                    self.process.wait().await?;
+                    self.guard.wait().await?;
                 }
                 return Ok(cleanup);
             }
-            self.next_report().await?;
+            if let Err(error) = self.next_report().await {
+                // The keeper was killed. Its guard exits once the tree is gone.
+                let _ = tokio::time::timeout(self.grace, self.guard.wait()).await;
+                return Err(error);
+            }
         }
     }
 
@@ -112,6 +117,7 @@ impl Keeper {
         let line = self.reports.next_line().await?.ok_or_else(|| io::Error::other("the keeper process ended"))?;
         let report = serde_json::from_str(&line)?;
         match &report {
+            Report::Ready(pid) => self.pid = *pid,
             Report::Exited(exit) => self.exit = Some(*exit),
             Report::Stopped(cleanup) => {
                 self.exit = self.exit.or(cleanup.leader_exit);

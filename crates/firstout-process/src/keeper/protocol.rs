@@ -68,7 +68,8 @@ pub(super) enum Order {
 
 #[derive(Serialize, Deserialize)]
 pub(super) enum Report {
-    Ready,
+    /// With the keeper's pid. The process that the owner started is its guard.
+    Ready(u32),
     Spawned(u32),
     SpawnFailed(i32),
     Exited(Exit),

@@ -10,6 +10,7 @@ use crate::linux::{descriptors, wait_readable};
 use crate::{SignalQueue, Tree};
 
 pub(crate) fn watch() -> io::Result<()> {
+    Tree::guard()?;
     let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     // What follows the three streams is a lease on the scratch folder, held until this process ends.
     let mut passed = descriptors::receive(socket.as_fd())?.into_iter();
@@ -21,7 +22,7 @@ pub(crate) fn watch() -> io::Result<()> {
     let signals = SignalQueue::open(&SignalQueue::STOP)?;
     let mut command = launch.command();
     command.stdin(stdin).stdout(stdout).stderr(stderr);
-    owner.tell(&Report::Ready);
+    owner.tell(&Report::Ready(std::process::id()));
 
     if !matches!(owner.next_order(), Some(Order::Spawn)) {
         owner.tell(&nothing_to_stop());

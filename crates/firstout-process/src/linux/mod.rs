@@ -4,6 +4,7 @@
 pub(crate) mod changes;
 pub(crate) mod clock;
 pub(crate) mod descriptors;
+mod guard;
 pub(crate) mod host;
 pub(crate) mod inherited;
 pub(crate) mod naming;

@@ -4,7 +4,7 @@ use std::fs;
 use std::io;
 use std::os::fd::OwnedFd;
 
-use super::{check, detach, signals};
+use super::{check, descriptors, detach, signals};
 
 /// Runs `helper` in a copy of this process, with `stdin` and no output, and returns that child's pid.
 /// It saves the milliseconds that loading this binary again would take. The caller must have one thread.
@@ -40,11 +40,7 @@ pub fn become_orphan() -> io::Result<()> {
     }
     detach()?;
     // A leaked pipe or lock would stay open for as long as this helper lives.
-    let open: Vec<libc::c_int> =
-        fs::read_dir("/proc/self/fd")?.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok()).collect();
-    for descriptor in open.into_iter().filter(|&descriptor| descriptor > 2) {
-        // SAFETY: nothing that this process goes on to run owns a descriptor yet.
-        unsafe { libc::close(descriptor) };
-    }
+    // SAFETY: nothing that this process goes on to run owns a descriptor yet.
+    unsafe { descriptors::close_from(3) }?;
     signals::unblock_all()
 }

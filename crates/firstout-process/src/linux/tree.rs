@@ -14,7 +14,7 @@ use rustix::process::{Pid, Signal};
 
 use super::signals::{self, SignalQueue};
 use super::table::{self, Process};
-use super::{check, wait_readable};
+use super::{check, guard, wait_readable};
 use crate::{Cleanup, Exit};
 
 /// How often a stop asks whether to hurry, and a kill looks for newly adopted children.
@@ -31,8 +31,23 @@ pub struct Tree {
 }
 
 impl Tree {
-    /// Spawns `command` as the leader of a new session and group.
+    /// Goes on in a child of this process, with a new pid and group. This process stays behind with no descriptor,
+    /// as the guard: it exits after that child, and kills what the child has left. If the guard is killed, the
+    /// child gets SIGTERM, on which it must end its tree.
+    ///
+    /// [`Tree::spawn`] does this unless it has been done. Call it earlier to keep the fork out of a timed part.
+    pub fn guard() -> io::Result<()> {
+        guard::fork_under_guard(|keeper| {
+            if let Ok(child_events) = SignalQueue::open(&[libc::SIGCHLD]) {
+                let mut orphans = Self { leader: keeper, exit: None, leader_reaped: true, child_events };
+                while !orphans.kill(LOOK_AGAIN) {}
+            }
+        })
+    }
+
+    /// Spawns `command` as the leader of a new session and group, under a [guard](Tree::guard).
     pub fn spawn(mut command: Command) -> io::Result<Self> {
+        Self::guard()?;
         rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
         signals::keep_zombies();
         let child_events = SignalQueue::open(&[libc::SIGCHLD])?;
@@ -40,7 +55,7 @@ impl Tree {
         unsafe {
             command.pre_exec(|| {
                 rustix::process::setsid()?;
-                // The last resort, should the keeper itself be killed.
+                // The last resort, should both the keeper and its guard be killed.
                 rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?;
                 signals::unblock_all()
             })

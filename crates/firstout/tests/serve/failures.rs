@@ -108,7 +108,7 @@ fn end_with(how: Signal) -> (std::process::ExitStatus, crate::client::Stream) {
     session.prompt("hang");
     let stream = session.events();
     let tree = firstout_process::descendants(daemon.pid()).unwrap();
-    assert_eq!(tree.len(), 4, "the keeper, the shell, the agent and its child");
+    assert_eq!(tree.len(), 5, "the guard, the keeper, the shell, the agent and its child");
 
     let words = Script::idle().log(&log).stubborn().command();
     let mut stranger = std::process::Command::new(&words[0]).args(&words[1..]).spawn().unwrap();
