@@ -73,7 +73,7 @@ jobs:
             gh api "$ISSUES/$NUMBER/comments" --method POST --field body=@comment.md --silent
           fi
 
-      # Never the whole folder: its diagnostics.log may hold the agent's own words, and secrets among them.
+      # Never the whole folder: with CI unset, it has a diagnostics.log that may hold secrets.
       - uses: actions/upload-artifact@v4
         if: ${{ !cancelled() }}
         with:

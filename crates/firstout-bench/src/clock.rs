@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use firstout_results::{Failure, FailureCode};
+use firstout_results::{Failure, FailureCode, Text, text};
 
 /// Counts from a process's spawn.
 #[derive(Debug, Clone, Copy)]
@@ -33,10 +33,10 @@ pub(crate) async fn sleep_precisely_until(deadline: Instant) {
 pub(crate) async fn within<T>(
     limit_ms: u64,
     code: FailureCode,
-    awaited: &str,
+    awaited: &'static str,
     work: impl Future<Output = Result<T, Failure>>,
 ) -> Result<T, Failure> {
     let limit = Duration::from_millis(limit_ms);
-    let late = |_| code.because(format!("no {awaited} within {}", humantime::format_duration(limit)));
+    let late = |_| code.because(text!("no {} within {}", awaited, Text::harmless(humantime::format_duration(limit))));
     tokio::time::timeout(limit, work).await.map_err(late)?
 }

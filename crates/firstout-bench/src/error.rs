@@ -3,7 +3,7 @@
 use std::io;
 use std::path::PathBuf;
 
-use firstout_results::{Failure, FailureCode, OpenError};
+use firstout_results::{Failure, FailureCode, OpenError, Text, Warning, text};
 use firstout_targets::TargetError;
 
 #[derive(Debug, thiserror::Error)]
@@ -29,8 +29,17 @@ impl BenchError {
         |source| Self::Harness { action: action.into(), source }
     }
 
+    pub(crate) fn into_warning(self) -> Warning {
+        Warning::HarnessFailed { message: self.to_failure().message }
+    }
+
     pub fn to_failure(&self) -> Failure {
-        let ours = matches!(self, Self::Harness { .. });
-        if ours { FailureCode::HarnessError } else { FailureCode::InvalidConfiguration }.because(self.to_string())
+        match self {
+            // The action names only what is firstout's own.
+            Self::Harness { action, source } => {
+                FailureCode::HarnessError.because(text!("cannot {}: {}", Text::harmless(action), source))
+            }
+            _ => FailureCode::InvalidConfiguration.because(Text::private(self)),
+        }
     }
 }

@@ -1,15 +1,22 @@
 //! Where results are kept.
 
 use std::fs::{self, File};
-use std::io::{self, Read};
+use std::io::{self, Read, Write};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use firstout_results::{Artifact, Body, render};
 
-use crate::BenchError;
+use crate::{BenchError, audience};
 
 const ARTIFACT: &str = "result.json";
+const MARKDOWN: &str = "report.md";
+const HTML: &str = "report.html";
+const TRACE: &str = "trace.json";
+/// File modes, before the umask.
+const SHARED: u32 = 0o666;
+const OWNER_ONLY: u32 = 0o600;
 /// The largest run makes about a tenth of this.
 const MAX_ARTIFACT_BYTES: u64 = 512 << 20;
 
@@ -23,10 +30,12 @@ pub struct ResultFolder {
 }
 
 impl ResultFolder {
-    /// A new folder in `parent`, named for the time and `label`.
+    /// A new folder in `parent`, named for the time and `label`. Git is told to ignore `parent`.
     pub fn inside(parent: &Path, label: &str) -> Result<Self, BenchError> {
         let time = humantime::format_rfc3339_seconds(SystemTime::now()).to_string().replace(':', "");
-        Self::numbered(parent, &format!("{time}-{label}"))
+        let folder = Self::numbered(parent, &format!("{time}-{label}"))?;
+        ignore_in(parent, "*").map_err(unwritable(parent))?;
+        Ok(folder)
     }
 
     /// A new folder in `parent`: `name`, or `name-2` if that exists, and so on.
@@ -60,7 +69,7 @@ impl ResultFolder {
         // The record of a mistyped command holds no sample, and should not block the corrected one.
         let may_replace = earlier.as_ref().is_some_and(|old| may_resume(old) || matches!(old.body, Body::Failed(_)));
         let present =
-            [ARTIFACT, "report.md", "report.html", "trace.json"].into_iter().find(|name| path.join(name).exists());
+            [ARTIFACT, MARKDOWN, HTML, TRACE, render::OWNERS_LOG].into_iter().find(|name| path.join(name).exists());
         if let Some(name) = present.filter(|_| !may_replace) {
             return Err(occupied(format!("already holds an earlier {name}, which firstout never overwrites")));
         }
@@ -72,23 +81,59 @@ impl ResultFolder {
         &self.path
     }
 
-    /// Replaces `result.json` alone, which is quick enough to do between samples.
-    pub(crate) fn save(&self, artifact: &Artifact) -> Result<(), BenchError> {
-        self.replace(ARTIFACT, &artifact.to_json())
+    pub fn page(&self) -> PathBuf {
+        self.path.join(HTML)
     }
 
-    /// Writes the artifact and its reports.
-    pub fn publish(&self, artifact: &Artifact) -> Result<(), BenchError> {
-        self.save(artifact)?;
-        self.replace("report.md", &render::markdown(artifact))?;
-        self.replace("report.html", &render::html(artifact))
+    /// Replaces `result.json` alone, which is quick enough to do between samples.
+    pub(crate) fn save(&self, artifact: &Artifact) -> Result<(), BenchError> {
+        self.replace(ARTIFACT, &artifact.to_json(), SHARED)
+    }
+
+    /// Writes the artifact and its reports. What cannot be written becomes a warning, and holds up nothing else.
+    pub fn publish(&self, mut artifact: Artifact) -> Artifact {
+        let written = [
+            self.write_owners_log(&artifact),
+            render::trace(&artifact).map_or(Ok(()), |trace| self.replace(TRACE, &trace, SHARED)),
+            self.replace(MARKDOWN, &render::markdown(&artifact), SHARED),
+            self.replace(HTML, &render::html(&artifact), SHARED),
+        ];
+        artifact.warnings.extend(written.into_iter().filter_map(Result::err).map(BenchError::into_warning));
+        let saved = self.save(&artifact);
+        artifact.warnings.extend(saved.err().map(BenchError::into_warning));
+        artifact
+    }
+
+    fn write_owners_log(&self, artifact: &Artifact) -> Result<(), BenchError> {
+        let Some(log) = render::owners_log(artifact).filter(|_| audience() == render::Audience::Owner) else {
+            // That of a run which could not start may still be here.
+            let _ = fs::remove_file(self.path.join(render::OWNERS_LOG));
+            return Ok(());
+        };
+        ignore_in(&self.path, render::OWNERS_LOG).map_err(BenchError::harness("write .gitignore"))?;
+        self.replace(render::OWNERS_LOG, &log, OWNER_ONLY)
     }
 
     /// A reader sees the old file or the new one, whenever this process dies.
-    pub fn replace(&self, name: &str, text: &str) -> Result<(), BenchError> {
+    fn replace(&self, name: &str, text: &str, mode: u32) -> Result<(), BenchError> {
         let (draft, path) = (self.path.join(format!(".{name}.part")), self.path.join(name));
-        let written = fs::write(&draft, text).and_then(|()| fs::rename(&draft, &path));
-        written.map_err(BenchError::harness(format!("write {}", path.display())))
+        let _ = fs::remove_file(&draft);
+        let written = create(&draft, text, mode).and_then(|()| fs::rename(&draft, &path));
+        written
+            .inspect_err(|_| drop(fs::remove_file(&draft)))
+            .map_err(BenchError::harness(format!("write {}", path.display())))
+    }
+}
+
+fn create(path: &Path, text: &str, mode: u32) -> io::Result<()> {
+    File::options().write(true).create_new(true).mode(mode).open(path)?.write_all(text.as_bytes())
+}
+
+/// A `.gitignore` that is there already is the user's, and stays as it is.
+fn ignore_in(folder: &Path, pattern: &str) -> io::Result<()> {
+    match create(&folder.join(".gitignore"), &format!("/.gitignore\n{pattern}\n"), SHARED) {
+        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(()),
+        created => created,
     }
 }
 

@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 
 use firstout_process::{CpuTicks, Keeper, Scratch, cpu_ticks};
 use firstout_results::{
-    Arms, Artifact, Body, Failure, FailureCode, PROMPT_LENGTH, Platform, ProcessRun, Protocol, Status, Timeouts,
-    Warning,
+    Arms, Artifact, Body, Credentials, Failure, FailureCode, Outcome, PROMPT_LENGTH, Platform, ProcessRun, Protocol,
+    Status, Timeouts, text,
 };
 use tokio::time::timeout;
 
@@ -16,7 +16,7 @@ use crate::provider::{Provider, Rules};
 use crate::residence::Residence;
 use crate::sample::{Launcher, Observer, Sample, Script, Slot};
 use crate::sandbox::{Endpoint, Sandbox};
-use crate::{Bench, BenchError, Progress, Subject, platform};
+use crate::{Bench, BenchError, Progress, RealAccess, Subject, platform};
 
 /// Why a plan ends before its time. A failed sample is no such reason: it is data.
 pub(crate) enum Halt {
@@ -43,6 +43,7 @@ pub(crate) struct Harness<'a> {
     captured_at: String,
     platform: Platform,
     artifact: Option<Artifact>,
+    credentials: Credentials,
     ticks_at_start: CpuTicks,
     started: Instant,
     taken: usize,
@@ -52,8 +53,11 @@ pub(crate) struct Harness<'a> {
 impl<'a> Harness<'a> {
     pub(crate) fn new(bench: &'a Bench, place: Place<'a>, platform: Platform) -> Result<Self, BenchError> {
         let scratch = Scratch::create(&std::env::temp_dir());
+        let mut credentials = Credentials::default();
+        credentials.add(place.real.into_iter().flat_map(RealAccess::credentials));
         Ok(Self {
             bench,
+            credentials,
             place,
             scratch: scratch.map_err(BenchError::harness("make a folder in TMPDIR"))?,
             serial: 0,
@@ -101,6 +105,10 @@ impl<'a> Harness<'a> {
         unused.try_for_each(|it| Scratch::remove(&it.sandbox.root)).map_err(BenchError::harness("remove a home"))
     }
 
+    pub(crate) fn mask_in_reports(&mut self, subject: &Subject) {
+        self.credentials.add_all(&subject.credentials);
+    }
+
     /// Whether a tree may still be running, in which case no further sample would be sound.
     pub(crate) fn is_tainted(&self) -> bool {
         !self.unverified.is_empty()
@@ -122,6 +130,7 @@ impl<'a> Harness<'a> {
         observer: &mut impl Observer,
     ) -> Result<ProcessRun, Halt> {
         self.bench.interrupts.check()?;
+        self.mask_in_reports(sample.subject);
         let mut run = slot.blank_run(sample.subject);
         self.report_progress(&run.label());
         let root = self.new_path();
@@ -133,7 +142,7 @@ impl<'a> Harness<'a> {
         } else if let Err(error) =
             Scratch::remove(&root).or_else(|error| if root.exists() { Err(error) } else { Ok(()) })
         {
-            run.cleanup.fail(FailureCode::HarnessError.because(format!("cannot remove the sample's folder: {error}")));
+            run.cleanup.fail(FailureCode::HarnessError.because(text!("cannot remove the sample's folder: {}", &error)));
         }
         self.taken += 1;
         // A sample that an interrupt cut short says nothing about the target.
@@ -151,10 +160,10 @@ impl<'a> Harness<'a> {
         observer: &mut impl Observer,
     ) -> Result<(), Failure> {
         let prompts = self.prompts(sample.script);
-        let (scratch, interrupts) = (&self.scratch, &self.bench.interrupts);
+        let (scratch, interrupts, credentials) = (&self.scratch, &self.bench.interrupts, &self.credentials);
         if let Some(residence) = self.residences.get_mut(&sample.subject.variant.name) {
             let (sandbox, ledger) = (&residence.sandbox, Some(&residence.provider.ledger));
-            let launcher = Launcher { sample, sandbox, scratch, ledger, prompts: &prompts, interrupts };
+            let launcher = Launcher { sample, sandbox, scratch, ledger, prompts: &prompts, interrupts, credentials };
             self.unverified.extend(residence.launch(&launcher, run).await?);
             residence.learn_from(run);
             return Ok(());
@@ -167,7 +176,8 @@ impl<'a> Harness<'a> {
         sandbox.furnish(settings)?;
 
         let ledger = provider.as_ref().map(|provider| &provider.ledger);
-        let launcher = Launcher { sample, sandbox: &sandbox, scratch, ledger, prompts: &prompts, interrupts };
+        let launcher =
+            Launcher { sample, sandbox: &sandbox, scratch, ledger, prompts: &prompts, interrupts, credentials };
         self.unverified.extend(launcher.launch(run, observer).await?);
 
         let limit = Duration::from_millis(sample.protocol.timeouts_ms.provider_shutdown);
@@ -216,17 +226,18 @@ impl<'a> Harness<'a> {
         self.unverified.clear();
         let removal = format!("remove {}", self.scratch.path().display());
         let removed = self.scratch.close(patience).map_err(BenchError::harness(removal));
-        let (status, failure) = match ending {
-            Ok(()) => (Status::Complete, None),
-            Err(Halt::Interrupted) => (Status::Interrupted, None),
-            Err(Halt::Failed(error)) => (Status::Interrupted, Some(error)),
-        };
+        let is_whole = ending.is_ok();
+        let failure = if let Err(Halt::Failed(error)) = ending { Some(error) } else { None };
         let Some(mut artifact) = self.artifact else { return Err(failure.expect("a plan saves before it samples")) };
+        artifact.credentials = self.credentials;
         artifact.platform.load_during_run = load;
         artifact.warnings = artifact.platform.warnings();
-        artifact.warnings.extend(failure.iter().map(|error| Warning::HarnessFailed { message: error.to_string() }));
-        artifact.conclude(status);
-        let published = self.place.folder.publish(&artifact);
-        failure.map_or(published, Err).and(removed).map(|()| artifact)
+        artifact.conclude(if is_whole { Status::Complete } else { Status::Interrupted });
+        // What failed after the last sample takes nothing from the result.
+        if failure.is_some() && artifact.decision().outcome != Outcome::Invalid {
+            artifact.status = Status::Complete;
+        }
+        artifact.warnings.extend(failure.into_iter().chain(removed.err()).map(BenchError::into_warning));
+        Ok(self.place.folder.publish(artifact))
     }
 }

@@ -6,6 +6,7 @@
 mod bench;
 mod clock;
 mod copy;
+mod disclosure;
 mod drivers;
 mod error;
 mod folder;
@@ -21,6 +22,7 @@ mod spare;
 mod subject;
 
 pub use bench::{Bench, Interrupter, Progress};
+pub use disclosure::audience;
 pub use error::BenchError;
 pub use folder::{ResultFolder, read_artifact};
 pub use plans::{Comparison, GatePlan, RssPlan, SurveyPlan, TunePlan};

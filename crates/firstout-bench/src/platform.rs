@@ -10,6 +10,8 @@ use firstout_process::{CpuTicks, Host, cpu_ticks, load_average, wait_readable};
 use firstout_results::{HostLoad, NetworkKind, Platform};
 use rustix::process::{Pid, Signal, kill_process_group};
 
+use crate::disclosure::quote_version;
+
 /// Below this many scheduler ticks, rounding would pass for load.
 const MIN_TICKS: u64 = 200;
 /// A version manager's `node` may wait for a download, or for an answer.
@@ -44,7 +46,8 @@ pub(crate) fn node_version() -> Option<String> {
     // Its leader is not yet reaped, so the group is still the one that was started here.
     let _ = kill_process_group(Pid::from_child(&node), Signal::KILL);
     let _ = node.wait();
-    Some(String::from_utf8_lossy(&line[..length?]).trim().to_owned()).filter(|version| version.starts_with('v'))
+    Some(quote_version(String::from_utf8_lossy(&line[..length?]).trim()).to_string())
+        .filter(|version| version.starts_with('v'))
 }
 
 /// The load average cannot say this: it includes the targets, and lags by a minute.

@@ -2,10 +2,12 @@
 
 use std::path::Path;
 
-use firstout_results::{EXPECTED_ANSWER, NetworkKind, Protocol, RealProvider};
+use firstout_results::{EXPECTED_ANSWER, NetworkKind, Protocol, RealProvider, Text};
 use hyper::Uri;
 use serde::Deserialize;
+use sha2::{Digest, Sha256};
 
+use crate::disclosure::quote;
 use crate::{BenchError, Subject};
 
 #[derive(Deserialize)]
@@ -48,8 +50,15 @@ impl RealAccess {
         let key =
             key.ok_or_else(|| invalid("the variable that `key_variable` names is not set. Export the key in it"))?;
         let expect = file.expect.unwrap_or_else(|| EXPECTED_ANSWER.into());
+        let settings = serde_json::json!([base_url, file.model, file.key_variable]).to_string();
         Ok(Self {
-            provider: RealProvider { base_url: base_url.into(), model: file.model, key_variable: file.key_variable },
+            provider: RealProvider {
+                base_url: Text::private(base_url),
+                model: quote(&file.model),
+                // It is the name of a variable that is set, and so not the key pasted by mistake.
+                key_variable: Text::harmless(&file.key_variable),
+                sha256: Some(hex::encode(Sha256::digest(settings))),
+            },
             key,
             prompt: file.prompt.unwrap_or_else(|| format!("Reply with these words and nothing else: {expect}")),
             expect,
@@ -74,12 +83,17 @@ impl RealAccess {
         )))
     }
 
+    pub(crate) fn credentials(&self) -> impl Iterator<Item = String> {
+        self.passed_env.iter().map(|(_, value)| value).chain([&self.key]).cloned()
+    }
+
     pub(crate) fn adapt(&self, protocol: &Protocol) -> Protocol {
         Protocol {
             provider_delay_ms: None,
+            provider_pace_ms: None,
             provider_connection: "the Provider's own".into(),
             prompt_shape: "the provider file's".into(),
-            expected_answer: self.expect.clone(),
+            expected_answer: quote(&self.expect),
             real_provider: Some(self.provider.clone()),
             ..protocol.clone()
         }

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use firstout_process::Launch;
-use firstout_targets::{Placeholders, Secrets, Settings, Template, overlay};
+use firstout_targets::{Placeholders, Settings, Template, overlay};
 use serde_json::{Value, json};
 
 use crate::copy::copy;
@@ -41,7 +41,7 @@ impl Sandbox {
         let (provider_url, model, api_key, mut inherited) = match endpoint {
             Endpoint::Fake { url } => (url, settings.model(), DUMMY_KEY, Vec::new()),
             Endpoint::Real(real) => {
-                (&*real.provider.base_url, &*real.provider.model, &*real.key, real.passed_env.clone())
+                (real.provider.base_url.whole(), real.provider.model.whole(), &*real.key, real.passed_env.clone())
             }
         };
         inherited.extend(std::env::var("PATH").map(|path| ("PATH".into(), path)));
@@ -132,13 +132,5 @@ impl Sandbox {
             json!({ "name": name, "command": words[0], "args": words[1..], "env": env })
         });
         described.collect()
-    }
-
-    pub(crate) fn secrets(&self, settings: &Settings) -> Secrets {
-        let mut secrets = Secrets::of(settings);
-        for value in [&self.token, &self.api_key].into_iter().chain(self.inherited.iter().map(|(_, value)| value)) {
-            secrets.add(value);
-        }
-        secrets
     }
 }

@@ -5,7 +5,7 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use firstout_process::{Keeper, Launch, Pipes, Tail};
-use firstout_results::{Failure, FailureCode, Resources};
+use firstout_results::{Failure, FailureCode, Resources, Text, text};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 use tokio::time::sleep;
@@ -50,7 +50,9 @@ impl Shim {
 
     pub(crate) fn require_hit(&self) -> Result<(), Failure> {
         match self.status()?["launches"].as_array().and_then(|all| all.last()?["reason"].as_str()) {
-            Some(reason) => Err(FailureCode::HarnessError.because(format!("`firstout warm` started cold: {reason}"))),
+            Some(reason) => {
+                Err(FailureCode::HarnessError.because(text!("`firstout warm` started cold: {}", Text::private(reason))))
+            }
             None => Ok(()),
         }
     }

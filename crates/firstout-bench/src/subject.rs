@@ -2,16 +2,18 @@
 
 use std::path::PathBuf;
 
-use firstout_results::{Arms, CachePolicy, CompileCache, Transport, Variant};
-use firstout_targets::{Secrets, Settings, Target};
+use firstout_results::{Arms, CachePolicy, CompileCache, Credentials, Transport, Variant};
+use firstout_targets::{Settings, Target};
 
 use crate::BenchError;
+use crate::disclosure::{quote_version, quote_word};
 
 #[derive(Debug, Clone)]
 pub struct Subject {
     pub(crate) settings: Settings,
     pub(crate) variant: Variant,
     pub(crate) compile_cache: Option<PathBuf>,
+    pub(crate) credentials: Credentials,
 }
 
 impl Subject {
@@ -22,7 +24,8 @@ impl Subject {
     pub fn new(target: Target) -> Result<Self, BenchError> {
         let identity = target.identity()?;
         let Target { name, settings } = target;
-        let secrets = Secrets::of(&settings);
+        let (mut credentials, cli_path) = (Credentials::default(), identity.entry.display().to_string());
+        credentials.add(settings.likely_credentials());
         let (package_name, package_version) =
             identity.package.map(|package| (package.name, package.version)).unwrap_or_default();
         let variant = Variant {
@@ -31,17 +34,17 @@ impl Subject {
                 firstout_targets::Transport::Stdio => Transport::Stdio,
                 firstout_targets::Transport::Http => Transport::Http,
             },
-            command: settings.command.iter().map(|word| secrets.mask(&word.to_string())).collect(),
+            command: settings.command.iter().map(|word| quote_word(word, &cli_path)).collect(),
             env_names: settings.env.keys().cloned().collect(),
-            cli_path: identity.entry.display().to_string(),
+            cli_path,
             realpath: identity.real_entry.display().to_string(),
             sha256: identity.sha256,
             package_name,
-            package_version,
+            package_version: package_version.map(|version| quote_version(&version).to_string()),
             source_revision: identity.source_revision,
             compile_cache: CompileCache { policy: CachePolicy::AsInstalled, directory: None },
         };
-        Ok(Self { settings, variant, compile_cache: None })
+        Ok(Self { settings, variant, compile_cache: None, credentials })
     }
 
     pub(crate) fn with_compile_cache(&self, directory: PathBuf) -> Self {

@@ -3,26 +3,27 @@
 //! A [`Target`] is a checked description of how to start an agent against the fake Provider.
 //! Whatever is particular to one agent lives in `presets/`, never in code.
 
+mod credentials;
 mod error;
+mod harmless;
 mod identity;
 mod load;
 mod overlay;
 mod package;
 mod presets;
 mod remedy;
-mod secrets;
 mod settings;
 mod template;
 mod warm;
 
 pub use error::TargetError;
+pub use harmless::is_harmless;
 pub use identity::Identity;
 pub use load::{Target, read_toml};
 pub use overlay::overlay;
 pub use package::{Package, packages_behind};
 pub use presets::{PRESETS, Preset};
 pub use remedy::Remedy;
-pub use secrets::Secrets;
 pub use settings::{Copies, LocalUpdate, McpServer, Settings, SideRequest, Transport};
 pub use template::{Placeholders, Template};
 pub use warm::WarmRules;

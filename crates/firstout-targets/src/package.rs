@@ -38,7 +38,9 @@ impl Package {
             folder: folder.canonicalize().ok()?,
             name: manifest.name,
             version: manifest.version,
-            git_head: manifest.git_head,
+            git_head: manifest
+                .git_head
+                .filter(|head| head.len() == 40 && head.bytes().all(|it| it.is_ascii_hexdigit())),
             dependencies: lists.into_iter().flat_map(BTreeMap::into_keys).collect(),
         })
     }

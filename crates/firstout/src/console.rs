@@ -22,16 +22,25 @@ fn takes_escapes(stream: &impl IsTerminal) -> bool {
     stream.is_terminal() && std::env::var_os("TERM").is_none_or(|term| term != "dumb")
 }
 
-/// A reader that has gone, such as `head`, is no error. Any other failure to write is.
 pub(crate) fn print(text: &str) -> io::Result<()> {
     let mut stdout = io::stdout().lock();
-    match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
+    checked(stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()))
+}
+
+/// A reader that has gone, such as `head`, is no error. Any other failure to write to stdout is.
+fn checked(written: io::Result<()>) -> io::Result<()> {
+    match written {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
             fail(&format!("cannot write to stdout: {error}"));
             Err(error)
         }
         _ => Ok(()),
     }
+}
+
+/// Of a command whose whole work was this write to stdout.
+pub(crate) fn exit_code_of(written: io::Result<()>) -> std::process::ExitCode {
+    checked(written).map_or(firstout_results::ExitCode::Usage, |()| firstout_results::ExitCode::Valid).into()
 }
 
 /// Prints a command's whole output, and gives its exit code.

@@ -11,5 +11,10 @@ use clap::Parser;
 
 fn main() -> ExitCode {
     commands::agent::start_profile();
-    firstout_process::run_if_helper().unwrap_or_else(|| commands::Cli::parse().run())
+    firstout_process::run_if_helper().unwrap_or_else(|| match commands::Cli::try_parse() {
+        Ok(cli) => cli.run(),
+        Err(mistake) if mistake.use_stderr() => mistake.exit(),
+        // Left to itself, clap reports success for help that it could not write.
+        Err(help) => console::exit_code_of(help.print()),
+    })
 }

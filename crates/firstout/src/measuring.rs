@@ -4,7 +4,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use firstout_bench::{Bench, BenchError, Interrupter, ResultFolder, Subject};
+use firstout_bench::{Bench, BenchError, Interrupter, ResultFolder, Subject, audience};
 use firstout_results::{Arms, Artifact, Status, Timeouts, render};
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -106,16 +106,22 @@ impl<'a> Job<'a> {
             Ok(finished) => finished,
             Err(error) => return self.give_up(&error),
         };
-        let _ = console::print(&if self.options.json {
+        let printed = console::print(&if self.options.json {
             artifact.to_json()
         } else {
-            render::text(&artifact, console::terminal())
+            render::text(&artifact, console::terminal(), audience())
         });
-        console::say(&format!("\nReport: {}", folder.path().join("report.html").display()));
+        if self.options.json {
+            let failures = artifact.warnings.iter().filter(|warning| warning.is_harness_failure());
+            failures.for_each(|failure| console::fail(failure.text().shared()));
+        }
+        if folder.page().is_file() {
+            console::say(&format!("\nReport: {}", folder.page().display()));
+        }
         if artifact.status == Status::Interrupted && (self.may_resume)(&artifact) {
             console::say(&format!("To resume, run the same command with --out {}", folder.path().display()));
         }
-        artifact.exit_code().into()
+        if printed.is_ok() { artifact.exit_code() } else { firstout_results::ExitCode::Usage }.into()
     }
 
     fn folder(&self, may_resume: fn(&Artifact) -> bool) -> Result<ResultFolder, BenchError> {
@@ -133,7 +139,7 @@ impl<'a> Job<'a> {
         };
         if self.options.out.is_some() || self.parent.is_some() {
             // This fails where the folder was the mistake, which has been said.
-            let _ = self.folder(|_| false).and_then(|folder| folder.publish(&artifact));
+            let _ = self.folder(|_| false).map(|folder| folder.publish(artifact.clone()));
         }
         if self.options.json {
             let _ = console::print(&artifact.to_json());

@@ -53,7 +53,7 @@ fn tracker(input: &[u8]) -> bool {
     let end_ms = turn.terminal.as_ref().map_or(f64::INFINITY, |terminal| terminal.received_at_ms);
     for output in turn.first_output.iter().chain(&turn.first_answer) {
         assert!((PROVIDER_READY_MS..end_ms).contains(&output.received_at_ms));
-        assert!(output.text.iter().chain(&output.tool_call_id).any(|content| !content.is_empty()));
+        assert!(output.text.iter().chain(&output.tool_call_id).any(|content| !content.whole().is_empty()));
     }
     assert_eq!(turn.answer.is_empty(), turn.first_answer.is_none());
     let succeeded = tracker.poll_end() == Some(Ok(()));

@@ -10,7 +10,7 @@ use std::time::Instant;
 use bytes::Bytes;
 use firstout_acp::FrameReader;
 use firstout_results::turn::{DaemonEvents, read_acceptance};
-use firstout_results::{Failure, FailureCode};
+use firstout_results::{Failure, FailureCode, Text, text};
 use http_body_util::{BodyExt, Full, Limited};
 use hyper::body::Incoming;
 use hyper::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, HOST};
@@ -25,6 +25,7 @@ use tokio::sync::oneshot;
 use tokio::task::{JoinHandle, JoinSet};
 
 use super::{Booted, Driver, Feed, Noise};
+use crate::disclosure::{quote, quote_bytes};
 
 const PATH_SEGMENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
 
@@ -122,12 +123,12 @@ impl Driver for Http {
     }
 
     async fn create_session(&mut self) -> Result<(String, Instant), Failure> {
-        let failed = |why: String| FailureCode::SessionCreateFailed.because(format!("POST /session failed: {why}"));
+        let failed = |why: Text| FailureCode::SessionCreateFailed.because(text!("POST /session failed: {}", why));
         let answer = self.call(Method::POST, None, "", Some(&self.new_session.clone())).await;
         let at = Instant::now();
-        let (status, body) = answer.map_err(|error| failed(error.to_string()))?;
+        let (status, body) = answer.map_err(|error| failed(Text::private(error)))?;
         if !(200..300).contains(&status) {
-            return Err(failed(format!("{status} {}", String::from_utf8_lossy(&body))));
+            return Err(failed(text!("{} {}", status, quote_bytes(&body))));
         }
         let session = super::session_id(&body)?;
         let parsed: Value = serde_json::from_slice(&body).unwrap_or_default();
@@ -136,12 +137,12 @@ impl Driver for Http {
     }
 
     async fn open_events(&mut self, session: &str) -> Result<Option<Instant>, Failure> {
-        let failed = |why: String| FailureCode::SseStreamEnded.because(format!("the event stream did not open: {why}"));
+        let failed = |why: Text| FailureCode::SseStreamEnded.because(text!("the event stream did not open: {}", why));
         let response = self.send(Method::GET, Some(session), "/events", None).await;
         let at = Instant::now();
-        let response = response.map_err(|error| failed(error.to_string()))?;
+        let response = response.map_err(|error| failed(Text::private(error)))?;
         if response.status() != 200 {
-            return Err(failed(response.status().to_string()));
+            return Err(failed(Text::harmless(response.status())));
         }
         let (session, feed, limit) = (session.to_owned(), self.feed.clone(), self.max_bytes);
         self.tasks.spawn(async move {
@@ -154,8 +155,9 @@ impl Driver for Http {
     async fn prompt(&mut self, session: &str, text: &str) -> Result<Option<Instant>, Failure> {
         let body = json!({ "prompt": [{ "type": "text", "text": text }] });
         let answer = self.call(Method::POST, Some(session), "/prompt", Some(&body)).await;
-        let (status, body) =
-            answer.map_err(|error| FailureCode::PromptRejected.because(format!("the request failed: {error}")))?;
+        let (status, body) = answer.map_err(|error| {
+            FailureCode::PromptRejected.because(text!("the request failed: {}", Text::private(error)))
+        })?;
         let prompt_id = read_acceptance(status, &body)?;
         let at = Instant::now();
         self.feed.accept(prompt_id);
@@ -171,7 +173,7 @@ impl Driver for Http {
             Ok((200..300 | 404, _)) => Ok(()),
             Err(_) => Err(super::gone_before_close()),
             Ok((status, _)) => {
-                Err(FailureCode::HarnessError.because(format!("closing a session gave status {status}")))
+                Err(FailureCode::HarnessError.because(text!("closing a session gave status {}", status)))
             }
         }
     }
@@ -193,7 +195,7 @@ async fn read_stdout(mut stdout: FrameReader<pipe::Receiver>, noise: Noise, anno
                 None => noise.record(&frame.bytes),
             },
             Ok(None) => return,
-            Err(error) => break Err(FailureCode::HarnessError.because(format!("cannot read stdout: {error}"))),
+            Err(error) => break Err(super::unreadable_stdout(&error)),
         }
     };
     let _ = announce.send(listening);
@@ -213,9 +215,8 @@ fn announced_address(line: &str) -> Option<Result<SocketAddr, Failure>> {
         Ok(ip) if ip.is_loopback() => Ok((ip, port).into()),
         Ok(ip) if ip.is_unspecified() => Ok((Ipv4Addr::LOCALHOST, port).into()),
         _ if host == "localhost" => Ok((Ipv4Addr::LOCALHOST, port).into()),
-        _ => {
-            Err(FailureCode::HarnessError.because(format!("the daemon listens on {host}. Make it listen on 127.0.0.1")))
-        }
+        _ => Err(FailureCode::HarnessError
+            .because(text!("the daemon listens on {}. Make it listen on 127.0.0.1", quote(host)))),
     })
 }
 
@@ -235,7 +236,7 @@ async fn read_events(mut body: Incoming, session: &str, feed: &Feed, limit: usiz
                 }
                 Ok(SseEvent::Retry(_)) => {}
                 Err(_) => {
-                    return FailureCode::HarnessError.because(format!("an event is over the limit of {limit} bytes"));
+                    return FailureCode::HarnessError.because(text!("an event is over the limit of {} bytes", limit));
                 }
             }
         }

@@ -8,15 +8,17 @@ mod stdio;
 use std::time::Instant;
 
 pub(crate) use feed::Feed;
-use firstout_results::{Failure, FailureCode};
+use firstout_results::{Failure, FailureCode, text};
 pub(crate) use http::Http;
 pub(crate) use noise::Noise;
 pub(crate) use stdio::Stdio;
 
+use crate::disclosure::quote_bytes;
+
 /// Each instant is that of a read. The caller sets the deadlines, and may drop any call.
 pub(crate) trait Driver {
     /// What start-up ends with, for messages.
-    const BOOT_SIGN: &str;
+    const BOOT_SIGN: &'static str;
 
     async fn boot(&mut self) -> Result<Booted, Failure>;
 
@@ -55,7 +57,12 @@ pub(crate) fn gone_before_close() -> Failure {
 fn session_id(response: &[u8]) -> Result<String, Failure> {
     let parsed: serde_json::Value = serde_json::from_slice(response).unwrap_or_default();
     parsed["sessionId"].as_str().filter(|id| !id.is_empty()).map(String::from).ok_or_else(|| {
-        let message = format!("the response has no sessionId: {}", String::from_utf8_lossy(response));
+        let message = text!("the response has no sessionId: {}", quote_bytes(response));
         FailureCode::SessionCreateFailed.because(message)
     })
+}
+
+/// The error is the system's, or that of the frame limit.
+fn unreadable_stdout(error: &impl std::fmt::Display) -> Failure {
+    FailureCode::HarnessError.because(text!("cannot read stdout: {}", firstout_results::Text::harmless(error)))
 }

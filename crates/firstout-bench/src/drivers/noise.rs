@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 
 use firstout_process::Tail;
 
-/// Enough of the first line to mask any secret before it is shortened for the artifact.
+/// Enough of the first line to mask any credential before a report shortens it.
 const FIRST_LINE_BYTES: usize = 64 << 10;
 
 /// Clones share one record.

@@ -6,8 +6,8 @@ use std::time::Instant;
 use firstout_acp::{
     FrameReader, METHOD_NOT_FOUND, Message, PROTOCOL_VERSION, REQUEST_ID_BASE, RpcError, decode, encode, write_frame,
 };
-use firstout_results::turn::{Event, Payload, Update};
-use firstout_results::{Failure, FailureCode};
+use firstout_results::turn::{Event, Payload, Update, error_code};
+use firstout_results::{Failure, FailureCode, Text, text};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
@@ -16,6 +16,11 @@ use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 
 use super::{Booted, Driver, Feed, Noise};
+use crate::disclosure::quote;
+
+/// ACP's error codes for an agent that wants `authenticate`, and for one that speaks no version up to ours.
+const AUTH_REQUIRED: i64 = -32_000;
+const UNSUPPORTED_VERSION: i64 = -32_022;
 
 pub(crate) struct Stdio {
     link: Arc<Link>,
@@ -26,6 +31,7 @@ pub(crate) struct Stdio {
     authenticate: Option<Value>,
     new_session: Value,
     can_close: bool,
+    auth_methods: Vec<Text>,
 }
 
 /// What the driver shares with its reader.
@@ -75,6 +81,7 @@ impl Stdio {
             authenticate: None,
             new_session,
             can_close: false,
+            auth_methods: Vec::new(),
         }
     }
 
@@ -99,18 +106,45 @@ impl Stdio {
     }
 
     /// An error response, or the end of stdout, is a failure with `code`.
-    async fn call(&mut self, method: &str, params: &Value, code: FailureCode) -> Result<(String, Instant), Failure> {
+    async fn call(
+        &mut self,
+        method: &'static str,
+        params: &Value,
+        code: FailureCode,
+    ) -> Result<(String, Instant), Failure> {
         let (sender, response) = oneshot::channel();
         self.send(method, params, Waiter::Call(sender)).await;
         match response.await {
             Ok((Ok(result), at)) => Ok((result, at)),
-            Ok((Err(error), _)) => Err(code.because(format!("{method} failed: {error}{}", details(&error)))),
+            Ok((Err(error), _)) => Err(self.refused(method, &error, code)),
             Err(_) => {
                 let ours = self.link.state().ended.clone().filter(|failure| failure.code == FailureCode::HarnessError);
-                Err(ours.unwrap_or_else(|| code.because(format!("stdout ended before the response to {method}"))))
+                Err(ours.unwrap_or_else(|| code.because(text!("stdout ended before the response to {}", method))))
             }
         }
     }
+
+    fn refused(&self, method: &'static str, error: &RpcError, code: FailureCode) -> Failure {
+        let said = Text::private(format!("{}{}", error.message, details(error)));
+        let message = text!("{} failed (code {}): {}", method, error_code(&error.code.to_string()), said);
+        match error.code {
+            UNSUPPORTED_VERSION if method == "initialize" => speaks_a_later_version(message),
+            AUTH_REQUIRED if !self.auth_methods.is_empty() => code.because(text!(
+                "{}. If it must be signed in, set `authenticate` in the target file to one of: {}",
+                message,
+                Text::join(self.auth_methods.clone(), ", ")
+            )),
+            _ => code.because(message),
+        }
+    }
+}
+
+fn speaks_a_later_version(evidence: Text) -> Failure {
+    FailureCode::HarnessError.because(text!(
+        "the agent speaks only ACP version 2 or later, and firstout speaks version 1. Start it with version 1 \
+         enabled, if it has a switch for that ({})",
+        evidence
+    ))
 }
 
 fn details(error: &RpcError) -> String {
@@ -126,10 +160,11 @@ impl Driver for Stdio {
         let parsed: Value = serde_json::from_str(&result).unwrap_or_default();
         // In version 2 a prompt's response no longer ends the turn.
         if parsed["protocolVersion"].as_u64().is_some_and(|version| version > PROTOCOL_VERSION.into()) {
-            let message = format!("the agent insists on ACP version {}; firstout speaks 1", parsed["protocolVersion"]);
-            return Err(FailureCode::HarnessError.because(message));
+            return Err(speaks_a_later_version("initialize named a later version".into()));
         }
         self.can_close = parsed["agentCapabilities"]["sessionCapabilities"]["close"].is_object();
+        let methods = parsed["authMethods"].as_array().into_iter().flatten();
+        self.auth_methods = methods.filter_map(|method| method["id"].as_str()).take(16).map(quote).collect();
         Ok(Booted { at, initialize_result: Some(result) })
     }
 
@@ -192,7 +227,7 @@ impl Link {
             let frame = match stdout.next().await {
                 Ok(Some(frame)) => frame,
                 Ok(None) => break FailureCode::SseStreamEnded.because("stdout ended before the turn did"),
-                Err(error) => break FailureCode::HarnessError.because(format!("cannot read stdout: {error}")),
+                Err(error) => break super::unreadable_stdout(&error),
             };
             let decoded = decode(&frame.bytes);
             if let Some(noise) = decoded.noise {
@@ -233,8 +268,8 @@ impl Link {
                 if let Some(reason) = result["stopReason"].as_str() {
                     self.pass_on(&session, at, || Payload::Complete { stop_reason: Some(reason.into()) });
                 } else {
-                    let failure =
-                        FailureCode::PromptRejected.because(format!("the response has no stopReason: {result}"));
+                    let failure = FailureCode::PromptRejected
+                        .because(text!("the response has no stopReason: {}", Text::private(result)));
                     self.feed.stream_ended(Some(&session), failure);
                 }
             }

@@ -1,7 +1,7 @@
 //! `gate`: runs the experiments that the decision tree asks for, each into a folder of its own.
 
 use firstout_results::modes::{Evidence, Experiment, Gate, GateConfig, GateStatus, PairedConfig, Rss};
-use firstout_results::{Arms, Artifact, Body, Platform, Protocol, Status, Timeouts};
+use firstout_results::{Arms, Artifact, Body, Platform, Protocol, Status, Timeouts, Warning};
 
 use super::{Comparison, RssPlan};
 use crate::bench::{Place, now};
@@ -39,8 +39,7 @@ impl GatePlan {
     /// A gate that was cut short, or that lacks only its real Provider.
     pub fn can_resume(earlier: &Artifact) -> bool {
         let Body::Gate(gate) = &earlier.body else { return false };
-        let stop = gate.steps.iter().find(|step| step.status != GateStatus::Passed);
-        earlier.status != Status::Complete || stop.is_some_and(|step| step.status == GateStatus::NotRun)
+        earlier.status != Status::Complete || gate.stopping_step().is_some_and(|step| step.status == GateStatus::NotRun)
     }
 
     fn config(&self) -> GateConfig {
@@ -92,12 +91,16 @@ impl Bench {
             .transpose()?
             .unwrap_or_default();
         let captured_at = earlier.map_or_else(now, |earlier| earlier.captured_at.clone());
-        let mut interrupted = false;
+        let (mut interrupted, mut unfinished_warnings) = (false, Vec::new());
         loop {
             let evidence: Evidence =
                 finished.iter().map(|(experiment, result)| (*experiment, result.body.clone())).collect();
             let wanted = gate.evaluate(&evidence);
             let mut artifact = Artifact::new(captured_at.clone(), platform.clone(), Body::Gate(gate.clone()));
+            for (_, result) in &finished {
+                artifact.credentials.add_all(&result.credentials);
+            }
+            artifact.warnings.append(&mut unfinished_warnings);
             for warning in finished.iter().flat_map(|(_, result)| &result.warnings) {
                 if !artifact
                     .warnings
@@ -109,14 +112,16 @@ impl Bench {
             }
             let Some(experiment) = wanted.filter(|_| !interrupted) else {
                 artifact.conclude(if interrupted { Status::Interrupted } else { Status::Complete });
-                return folder.publish(&artifact).map(|()| artifact);
+                return Ok(folder.publish(artifact));
             };
             folder.save(&artifact)?;
             // An unfinished attempt keeps its folder, and counts for nothing.
             let own_folder = ResultFolder::numbered(folder.path(), &experiment.name())?;
             let result = self.experiment(plan, experiment, &own_folder)?;
             interrupted = result.status == Status::Interrupted;
-            if !interrupted {
+            if interrupted {
+                unfinished_warnings = result.warnings.into_iter().filter(Warning::is_harness_failure).collect();
+            } else {
                 gate.experiments
                     .insert(experiment, own_folder.path().file_name().unwrap_or_default().to_string_lossy().into());
                 finished.push((experiment, result));

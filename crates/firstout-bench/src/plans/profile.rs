@@ -3,25 +3,26 @@
 use std::io;
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
-use firstout_process::{Program, Reading, Recording, Sampler};
+use firstout_process::{FileName, Program, Reading, Recording, Sampler, file_clock};
 use firstout_profile::Profile;
 use firstout_results::modes::Profiled;
 use firstout_results::timeline::{Sampling, Timeline, TimelineProcess};
-use firstout_results::{Artifact, Body, ProcessRun, Protocol, Timeouts, render};
+use firstout_results::{Artifact, Body, ProcessRun, Protocol, Text, Timeouts};
 
 use crate::clock::Clock;
+use crate::disclosure::quote;
 use crate::sample::{Observer, Sample, Script, Slot};
 use crate::{Bench, BenchError, ResultFolder, Subject};
 
 impl Bench {
-    /// Also writes `trace.json`.
     pub fn profile(
         &self,
         subject: &Subject,
         timeouts: Timeouts,
         folder: &ResultFolder,
     ) -> Result<Artifact, BenchError> {
-        let artifact = self.run(folder.into(), async |harness| {
+        let began = file_clock();
+        self.run(folder.into(), async |harness| {
             let protocol = Protocol::new(0, timeouts);
             let sample = Sample { subject, protocol: &protocol, script: Script::Turns { sessions: 2 } };
             let mut profiled = Profiled::new(protocol.clone(), subject.variant.clone());
@@ -37,18 +38,14 @@ impl Bench {
                     continue;
                 }
                 match watcher.seen.transpose() {
-                    Ok(seen) => profiled.timeline = seen.map(|seen| seen.timeline(&run, timeouts)),
+                    Ok(seen) => profiled.timeline = seen.map(|seen| seen.timeline(&run, timeouts, began)),
                     Err(error) => drop(run.failure.get_or_insert(error.into())),
                 }
                 profiled.runs.push(run);
                 break;
             }
             Ok(harness.save(Body::Profile(profiled))?)
-        })?;
-        if let Some(trace) = render::trace(&artifact) {
-            folder.replace("trace.json", &trace)?;
-        }
-        Ok(artifact)
+        })
     }
 }
 
@@ -91,9 +88,9 @@ impl Observer for Watcher {
 }
 
 impl Seen {
-    fn timeline(self, run: &ProcessRun, timeouts: Timeouts) -> Timeline {
+    fn timeline(self, run: &ProcessRun, timeouts: Timeouts, began: Duration) -> Timeline {
         let Recording { programs, looks, longest_gap, cpu, truncated } = &self.recording;
-        let mut processes: Vec<_> = programs.iter().map(|program| self.process(program)).collect();
+        let mut processes: Vec<_> = programs.iter().map(|program| self.process(program, began)).collect();
         // The start of the process that was spawned needs no estimate.
         if let Some(first) = processes.first_mut().filter(|first| Some(first.pid) == run.pid) {
             (first.began, first.readings[0][0]) = (0.0, 0.0);
@@ -118,13 +115,18 @@ impl Seen {
         }
     }
 
-    fn process(&self, program: &Program) -> TimelineProcess {
+    fn process(&self, program: &Program, run_began: Duration) -> TimelineProcess {
+        // A target can give a new file any name, its key included.
+        let name = |name: &FileName| match name.changed {
+            Some(changed) if changed < run_began => Text::harmless(&name.text),
+            _ => quote(&name.text),
+        };
         let reading = |reading: &Reading| [self.clock.ms(reading.at), ms(reading.cpu), ms(reading.queued)];
         TimelineProcess {
             pid: program.pid,
             parent: program.parent,
-            program: program.name.program.clone(),
-            script: program.name.script.clone(),
+            program: name(&program.name.program),
+            script: program.name.script.as_ref().map(name),
             began: self.clock.ms(program.began),
             ended: program.ended.map(|ended| self.clock.ms(ended)),
             readings: program.readings.iter().map(reading).collect(),

@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use firstout_results::modes::{DeclaredRemedy, Pair, Paired, PairedConfig, Pairs, Setup, Trial, Tune, TuneConfig};
-use firstout_results::{Arms, Artifact, Body, Metric, Protocol, Status};
-use firstout_targets::{Remedy, Secrets, Target, Transport};
+use firstout_results::{Arms, Artifact, Body, Metric, Protocol, Status, Text};
+use firstout_targets::{Remedy, Target, Transport};
 
 use super::pairs::{PairPlan, take_pairs};
+use crate::disclosure::{quote, quote_word};
 use crate::harness::{Halt, Harness};
 use crate::sample::{Sample, Script};
 use crate::subject::variants;
@@ -46,7 +47,7 @@ impl TunePlan {
         remedies.retain(|(name, _)| only.is_empty() || only.contains(name));
         let plan = Self { control: Subject::new(target.clone())?, target, remedies, protocol, max_pairs };
         let declared = plan.config().remedies;
-        match declared.iter().map(|remedy| remedy.skipped.clone()).collect::<Option<Vec<_>>>() {
+        match declared.iter().map(|remedy| remedy.skipped.as_ref().map(Text::whole)).collect::<Option<Vec<_>>>() {
             Some(reasons) => refuse(format!("no remedy fits: {}", reasons.join("; "))),
             None => Ok(plan),
         }
@@ -59,20 +60,40 @@ impl TunePlan {
     fn config(&self) -> TuneConfig {
         let declare = |(name, remedy): &(String, Remedy)| DeclaredRemedy {
             name: name.clone(),
-            price: remedy.price.clone(),
+            price: quote(&remedy.price),
             uses_spare: remedy.uses_spare,
-            skipped: self.target.with_remedies(&[remedy]).err(),
+            skipped: self.target.with_remedies(&[remedy]).err().map(Text::private),
         };
         let remedies = self.remedies.iter().map(declare).collect();
-        TuneConfig { variant: self.control.variant.clone(), max_pairs: self.max_pairs, remedies }
+        let registry_id = self.target.settings.registry_id.as_deref().map(quote);
+        TuneConfig { variant: self.control.variant.clone(), registry_id, max_pairs: self.max_pairs, remedies }
+    }
+
+    fn chosen(&self, names: &[String]) -> Vec<&Remedy> {
+        self.remedies.iter().filter(|(name, _)| names.contains(name)).map(|(_, remedy)| remedy).collect()
+    }
+
+    /// The target with these remedies, and how a user would start it so.
+    fn candidate(&self, names: &[String]) -> Result<(Subject, Setup), BenchError> {
+        let chosen = self.chosen(names);
+        let mut target = self.target.with_remedies(&chosen).map_err(BenchError::Plan)?;
+        target.name = format!("{} with {}", target.name, names.join(" + "));
+        // The control's credentials cover the remedies, and leave their other values to be shown.
+        let candidate = Subject { credentials: self.control.credentials.clone(), ..Subject::new(target)? };
+        let quote = |word| quote_word(word, &candidate.variant.cli_path);
+        // The target's own variables are left out: they point the agent at the fake Provider.
+        let added =
+            candidate.settings.env.iter().filter(|(name, value)| self.target.settings.env.get(*name) != Some(value));
+        let mut env: BTreeMap<_, _> = added.map(|(name, value)| (name.clone(), quote(value))).collect();
+        if chosen.iter().any(|remedy| remedy.compile_cache) {
+            env.insert("NODE_COMPILE_CACHE".into(), Text::harmless(users_cache().join("node-compile-cache").display()));
+        }
+        let setup = Setup { command: candidate.variant.command.clone(), env };
+        Ok((candidate, setup))
     }
 
     async fn run_trial(&self, harness: &mut Harness<'_>, tune: &mut Tune, names: Vec<String>) -> Result<(), Halt> {
-        let chosen: Vec<_> = self.remedies.iter().filter(|(name, _)| names.contains(name)).map(|(_, it)| it).collect();
-        let mut target = self.target.with_remedies(&chosen).map_err(BenchError::Plan)?;
-        target.name = format!("{} with {}", target.name, names.join(" + "));
-        let setup = setup(&self.target, &target, &chosen);
-        let mut candidate = Subject::new(target)?;
+        let (chosen, (mut candidate, setup)) = (self.chosen(&names), self.candidate(&names)?);
         if chosen.iter().any(|remedy| remedy.compile_cache) {
             candidate = harness.with_cache(&candidate);
         }
@@ -91,18 +112,6 @@ impl TunePlan {
         take_pairs(harness, tune, arms.map(sample)).await?;
         Ok(harness.move_out()?)
     }
-}
-
-/// The target's own variables are left out: they point the agent at the fake Provider.
-fn setup(installed: &Target, target: &Target, remedies: &[&Remedy]) -> Setup {
-    let added = target.settings.env.iter().filter(|(name, value)| installed.settings.env.get(*name) != Some(value));
-    let mut env: BTreeMap<_, _> = added.filter_map(|(name, value)| Some((name.clone(), value.as_literal()?))).collect();
-    if remedies.iter().any(|remedy| remedy.compile_cache) {
-        env.insert("NODE_COMPILE_CACHE".into(), users_cache().join("node-compile-cache").display().to_string());
-    }
-    let secrets = Secrets::of(&target.settings);
-    let word = |word: &firstout_targets::Template| secrets.mask(&word.as_literal().unwrap_or_else(|| word.to_string()));
-    Setup { command: target.settings.command.iter().map(word).collect(), env }
 }
 
 fn users_cache() -> PathBuf {
@@ -140,8 +149,13 @@ impl Bench {
             }
             let is_decided = |trial: &&Trial| trial.is_over() && !trial.has_failed();
             tune.trials = old.trials.iter().filter(is_decided).cloned().collect();
+            // The stored set-ups lack their private parts.
+            for trial in &mut tune.trials {
+                trial.setup = plan.candidate(&trial.remedies)?.1;
+            }
         }
         self.run(folder.into(), async |harness| {
+            harness.mask_in_reports(&plan.control);
             harness.save(tune.body())?;
             while let Some(names) = tune.next_trial().filter(|_| !harness.is_tainted()) {
                 plan.run_trial(harness, &mut tune, names).await?;

@@ -14,15 +14,30 @@ pub(super) enum Dialect {
     Gemini,
 }
 
+/// What the model says.
+#[derive(Clone, Copy)]
+pub(super) enum Content<'a> {
+    /// In the pieces in which it is generated. There is at least one.
+    Text(&'a [&'a str]),
+    Call {
+        name: &'a str,
+        arguments: &'a Value,
+    },
+}
+
 pub(super) struct Reply {
     pub(super) status: u16,
     pub(super) content_type: &'static str,
-    pub(super) body: String,
+    /// What is written as each piece is generated. A reply that does not stream is all in the last.
+    pub(super) writes: Vec<String>,
 }
 
 /// One answer, as a stream and in one piece.
 struct Forms {
-    events: Vec<Value>,
+    before: Vec<Value>,
+    /// One for each piece.
+    deltas: Vec<Value>,
+    after: Vec<Value>,
     whole: Value,
 }
 
@@ -31,7 +46,7 @@ struct Answer<'a> {
     id: String,
     created: u64,
     model: &'a str,
-    text: &'a str,
+    content: Content<'a>,
 }
 
 impl Dialect {
@@ -46,37 +61,50 @@ impl Dialect {
         endings.into_iter().find(|(ending, _)| path.ends_with(ending)).map(|(_, dialect)| dialect)
     }
 
-    pub(super) fn reply(self, request: &Request, text: &str) -> Reply {
+    pub(super) fn reply(self, request: &Request, content: Content<'_>) -> Reply {
         let answer = Answer {
             id: uuid::Uuid::new_v4().simple().to_string(),
             created: SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs(),
             model: request.model().unwrap_or_default(),
-            text,
+            content,
         };
-        let Forms { events, whole } = match self {
+        let Forms { before, deltas, after, whole } = match self {
             Self::ChatCompletions => answer.chat(request.body["stream_options"]["include_usage"] == true),
             Self::Responses => answer.responses(),
             Self::Messages => answer.messages(),
             Self::Gemini => answer.gemini(),
         };
+        let mut writes = vec![String::new(); deltas.len()];
+        let last = writes.len() - 1;
         if !request.streams() {
-            return Reply::json(200, &whole);
+            writes[last] = whole.to_string();
+            return Reply { status: 200, content_type: "application/json", writes };
         }
-        if self == Self::Gemini && !request.query.split('&').any(|pair| pair == "alt=sse") {
-            return Reply::json(200, &events.into());
+        let is_array = self == Self::Gemini && !request.query.split('&').any(|pair| pair == "alt=sse");
+        let events = before.into_iter().map(|event| (0, event)).chain(deltas.into_iter().enumerate());
+        for (index, (write, mut event)) in events.chain(after.into_iter().map(|event| (last, event))).enumerate() {
+            if self == Self::Responses {
+                event["sequence_number"] = index.into();
+            }
+            let framed = match event["type"].as_str() {
+                _ if is_array => format!("{}{event}", if index == 0 { '[' } else { ',' }),
+                Some(name) => format!("event: {name}\ndata: {event}\n\n"),
+                None => format!("data: {event}\n\n"),
+            };
+            writes[write] += &framed;
         }
-        let frame = |event: &Value| match event["type"].as_str() {
-            Some(name) => format!("event: {name}\ndata: {event}\n\n"),
-            None => format!("data: {event}\n\n"),
+        writes[last] += match self {
+            Self::ChatCompletions => "data: [DONE]\n\n",
+            _ if is_array => "]",
+            _ => "",
         };
-        let end = (self == Self::ChatCompletions).then(|| "data: [DONE]\n\n".into());
-        Reply { status: 200, content_type: "text/event-stream", body: events.iter().map(frame).chain(end).collect() }
+        Reply { status: 200, content_type: if is_array { "application/json" } else { "text/event-stream" }, writes }
     }
 }
 
 impl Reply {
     fn json(status: u16, body: &Value) -> Self {
-        Self { status, content_type: "application/json", body: body.to_string() }
+        Self { status, content_type: "application/json", writes: vec![body.to_string()] }
     }
 
     pub(super) fn error(status: u16, message: &str) -> Self {
@@ -84,11 +112,27 @@ impl Reply {
     }
 
     /// For a request that asks no model for text.
-    pub(super) fn fixed(request: &Request) -> Self {
-        match request.path.rsplit(['/', ':']).next() {
-            Some("count_tokens" | "input_tokens") => Self::json(200, &json!({ "input_tokens": 1 })),
-            Some("countTokens") => Self::json(200, &json!({ "totalTokens": 1 })),
-            Some("models") => Self::json(200, &json!({ "object": "list", "data": [], "models": [] })),
+    pub(super) fn fixed(request: &Request, model: &str) -> Self {
+        // After any other status, Codex tries a WebSocket again for 6 s.
+        if request.wants_websocket {
+            return Self::error(426, "the fake Provider speaks HTTP only");
+        }
+        // One entry has the fields of every dialect.
+        let entry = |id: &str| {
+            json!({
+                "id": id, "object": "model", "created": 0, "owned_by": "firstout",
+                "type": "model", "display_name": id, "created_at": "1970-01-01T00:00:00Z",
+                "name": format!("models/{id}"), "supportedGenerationMethods": ["generateContent", "countTokens"],
+            })
+        };
+        match (request.asks_for_models(), request.path.rsplit(['/', ':']).next()) {
+            (Some(""), _) => {
+                let list = json!([entry(model)]);
+                Self::json(200, &json!({ "object": "list", "data": list, "models": list, "has_more": false }))
+            }
+            (Some(id), _) => Self::json(200, &entry(id)),
+            (_, Some("count_tokens" | "input_tokens")) => Self::json(200, &json!({ "input_tokens": 1 })),
+            (_, Some("countTokens")) => Self::json(200, &json!({ "totalTokens": 1 })),
             _ => Self::error(404, "the fake Provider has no such route"),
         }
     }
@@ -107,24 +151,76 @@ impl Answer<'_> {
     fn chat(&self, include_usage: bool) -> Forms {
         let id = format!("chatcmpl-{}", self.id);
         let head = json!({ "id": id, "object": "chat.completion.chunk", "created": self.created, "model": self.model });
-        let message = json!({ "role": "assistant", "content": self.text, "refusal": null });
         let usage = json!({ "prompt_tokens": 1, "completion_tokens": 1, "total_tokens": 2 });
-        let choices = |key: &str, content: &Value, finish: Option<&str>| json!([{ "index": 0, key: content, "logprobs": null, "finish_reason": finish }]);
-        let mut events = vec![
-            with(&head, json!({ "choices": choices("delta", &message, None) })),
-            with(&head, json!({ "choices": choices("delta", &json!({}), Some("stop")) })),
-        ];
-        events.extend(include_usage.then(|| with(&head, json!({ "choices": [], "usage": usage }))));
-        let choices = choices("message", &message, Some("stop"));
-        Forms { events, whole: with(&head, json!({ "object": "chat.completion", "choices": choices, "usage": usage })) }
+        let says = |text: Option<&str>| json!({ "role": "assistant", "content": text, "refusal": null });
+        let (message, deltas, finish) = match self.content {
+            Content::Text(pieces) => {
+                let later = pieces[1..].iter().map(|piece| json!({ "content": piece }));
+                (says(Some(&pieces.concat())), [says(Some(pieces[0]))].into_iter().chain(later).collect(), "stop")
+            }
+            Content::Call { name, arguments } => {
+                let function = json!({ "name": name, "arguments": arguments.to_string() });
+                let call =
+                    json!({ "index": 0, "id": format!("call_{}", self.id), "type": "function", "function": function });
+                let message = with(&says(None), json!({ "tool_calls": [call] }));
+                (message.clone(), vec![message], "tool_calls")
+            }
+        };
+        let chunk = |key: &str, content: &Value, finish: Option<&str>| {
+            with(&head, json!({ "choices": [{ "index": 0, key: content, "logprobs": null, "finish_reason": finish }] }))
+        };
+        let mut after = vec![chunk("delta", &json!({}), Some(finish))];
+        if include_usage {
+            after.push(with(&head, json!({ "choices": [], "usage": usage })));
+        }
+        Forms {
+            before: Vec::new(),
+            deltas: deltas.iter().map(|delta| chunk("delta", delta, None)).collect(),
+            after,
+            whole: with(
+                &chunk("message", &message, Some(finish)),
+                json!({ "object": "chat.completion", "usage": usage }),
+            ),
+        }
     }
 
     fn responses(&self) -> Forms {
-        let part = |text| json!({ "type": "output_text", "text": text, "annotations": [], "logprobs": [] });
-        let item_id = format!("msg_{}", self.id);
-        let opened =
-            json!({ "id": item_id, "type": "message", "status": "in_progress", "role": "assistant", "content": [] });
-        let item = with(&opened, json!({ "status": "completed", "content": [part(self.text)] }));
+        let item_id = format!("item_{}", self.id);
+        let in_item = |event| with(&event, json!({ "item_id": item_id, "output_index": 0 }));
+        let (opened, filled, mut before, deltas, mut after) = match self.content {
+            Content::Text(pieces) => {
+                let part =
+                    |text: &str| json!({ "type": "output_text", "text": text, "annotations": [], "logprobs": [] });
+                let in_part = |event| with(&in_item(event), json!({ "content_index": 0 }));
+                let delta =
+                    |piece| in_part(json!({ "type": "response.output_text.delta", "delta": piece, "logprobs": [] }));
+                let text = pieces.concat();
+                (
+                    json!({ "type": "message", "role": "assistant", "content": [] }),
+                    json!({ "content": [part(&text)] }),
+                    vec![in_part(json!({ "type": "response.content_part.added", "part": part("") }))],
+                    pieces.iter().map(delta).collect(),
+                    vec![
+                        in_part(json!({ "type": "response.output_text.done", "text": text, "logprobs": [] })),
+                        in_part(json!({ "type": "response.content_part.done", "part": part(&text) })),
+                    ],
+                )
+            }
+            Content::Call { name, arguments } => {
+                let arguments = arguments.to_string();
+                (
+                    json!({ "type": "function_call", "call_id": format!("call_{}", self.id), "name": name, "arguments": "" }),
+                    json!({ "arguments": arguments }),
+                    Vec::new(),
+                    vec![in_item(json!({ "type": "response.function_call_arguments.delta", "delta": arguments }))],
+                    vec![in_item(
+                        json!({ "type": "response.function_call_arguments.done", "name": name, "arguments": arguments }),
+                    )],
+                )
+            }
+        };
+        let opened = with(&opened, json!({ "id": item_id, "status": "in_progress" }));
+        let item = with(&with(&opened, filled), json!({ "status": "completed" }));
         let begun = json!({
             "id": format!("resp_{}", self.id), "object": "response", "created_at": self.created, "model": self.model,
             "status": "in_progress", "output": [], "error": null, "incomplete_details": null, "instructions": null,
@@ -135,20 +231,17 @@ impl Answer<'_> {
             "output_tokens": 1, "output_tokens_details": { "reasoning_tokens": 0 }, "total_tokens": 2,
         });
         let whole = with(&begun, json!({ "status": "completed", "output": [item], "usage": usage }));
-        let in_part = |event| with(&event, json!({ "item_id": item_id, "output_index": 0, "content_index": 0 }));
-        let events = [
-            json!({ "type": "response.created", "response": begun }),
-            json!({ "type": "response.in_progress", "response": begun }),
-            json!({ "type": "response.output_item.added", "output_index": 0, "item": opened }),
-            in_part(json!({ "type": "response.content_part.added", "part": part("") })),
-            in_part(json!({ "type": "response.output_text.delta", "delta": self.text, "logprobs": [] })),
-            in_part(json!({ "type": "response.output_text.done", "text": self.text, "logprobs": [] })),
-            in_part(json!({ "type": "response.content_part.done", "part": part(self.text) })),
-            json!({ "type": "response.output_item.done", "output_index": 0, "item": item }),
-            json!({ "type": "response.completed", "response": whole }),
-        ];
-        let numbered = events.iter().enumerate().map(|(index, event)| with(event, json!({ "sequence_number": index })));
-        Forms { events: numbered.collect(), whole }
+        before.splice(
+            ..0,
+            [
+                json!({ "type": "response.created", "response": begun }),
+                json!({ "type": "response.in_progress", "response": begun }),
+                json!({ "type": "response.output_item.added", "output_index": 0, "item": opened }),
+            ],
+        );
+        after.push(json!({ "type": "response.output_item.done", "output_index": 0, "item": item }));
+        after.push(json!({ "type": "response.completed", "response": whole }));
+        Forms { before, deltas, after, whole }
     }
 
     fn messages(&self) -> Forms {
@@ -156,29 +249,60 @@ impl Answer<'_> {
             "id": format!("msg_{}", self.id), "type": "message", "role": "assistant", "model": self.model, "content": [],
             "stop_reason": null, "stop_sequence": null, "usage": { "input_tokens": 1, "output_tokens": 1 },
         });
-        let ending = json!({ "stop_reason": "end_turn", "stop_sequence": null });
-        let events = vec![
-            json!({ "type": "message_start", "message": begun }),
-            json!({ "type": "content_block_start", "index": 0, "content_block": { "type": "text", "text": "" } }),
-            json!({ "type": "content_block_delta", "index": 0, "delta": { "type": "text_delta", "text": self.text } }),
-            json!({ "type": "content_block_stop", "index": 0 }),
-            json!({ "type": "message_delta", "delta": ending, "usage": { "output_tokens": 1 } }),
-            json!({ "type": "message_stop" }),
-        ];
+        let (opened, filled, deltas, reason) = match self.content {
+            Content::Text(pieces) => {
+                let deltas = pieces.iter().map(|piece| json!({ "type": "text_delta", "text": piece })).collect();
+                (json!({ "type": "text", "text": "" }), json!({ "text": pieces.concat() }), deltas, "end_turn")
+            }
+            Content::Call { name, arguments } => (
+                json!({ "type": "tool_use", "id": format!("toolu_{}", self.id), "name": name, "input": {} }),
+                json!({ "input": arguments }),
+                vec![json!({ "type": "input_json_delta", "partial_json": arguments.to_string() })],
+                "tool_use",
+            ),
+        };
+        let ending = json!({ "stop_reason": reason, "stop_sequence": null });
         Forms {
-            events,
-            whole: with(&with(&begun, ending), json!({ "content": [{ "type": "text", "text": self.text }] })),
+            before: vec![
+                json!({ "type": "message_start", "message": begun }),
+                json!({ "type": "content_block_start", "index": 0, "content_block": opened }),
+            ],
+            deltas: deltas
+                .iter()
+                .map(|delta| json!({ "type": "content_block_delta", "index": 0, "delta": delta }))
+                .collect(),
+            after: vec![
+                json!({ "type": "content_block_stop", "index": 0 }),
+                json!({ "type": "message_delta", "delta": ending, "usage": { "output_tokens": 1 } }),
+                json!({ "type": "message_stop" }),
+            ],
+            whole: with(&with(&begun, ending), json!({ "content": [with(&opened, filled)] })),
         }
     }
 
     fn gemini(&self) -> Forms {
-        let content = json!({ "role": "model", "parts": [{ "text": self.text }] });
-        let whole = json!({
-            "candidates": [{ "content": content, "finishReason": "STOP", "index": 0 }],
-            "usageMetadata": { "promptTokenCount": 1, "candidatesTokenCount": 1, "totalTokenCount": 2 },
-            "modelVersion": self.model, "responseId": self.id,
-        });
-        Forms { events: vec![whole.clone()], whole }
+        let response = |part: &Value, is_last: bool| {
+            let mut candidate = json!({ "content": { "role": "model", "parts": [part] }, "index": 0 });
+            if is_last {
+                candidate["finishReason"] = "STOP".into();
+            }
+            json!({
+                "candidates": [candidate],
+                "usageMetadata": { "promptTokenCount": 1, "candidatesTokenCount": 1, "totalTokenCount": 2 },
+                "modelVersion": self.model, "responseId": self.id,
+            })
+        };
+        let (whole, parts) = match self.content {
+            Content::Text(pieces) => {
+                (json!({ "text": pieces.concat() }), pieces.iter().map(|piece| json!({ "text": piece })).collect())
+            }
+            Content::Call { name, arguments } => {
+                let call = json!({ "functionCall": { "name": name, "args": arguments } });
+                (call.clone(), vec![call])
+            }
+        };
+        let deltas = (1..).zip(&parts).map(|(count, part)| response(part, count == parts.len())).collect();
+        Forms { before: Vec::new(), deltas, after: Vec::new(), whole: response(&whole, true) }
     }
 }
 
@@ -186,40 +310,52 @@ impl Answer<'_> {
 mod tests {
     use super::*;
 
-    fn reply(uri: &str, body: &str) -> Reply {
+    const GEMINI: &str = "/v1beta/models/m:streamGenerateContent";
+
+    fn reply(uri: &str, body: &str, content: Content<'_>) -> Reply {
         let request = Request::read("POST", &uri.parse().unwrap(), body.as_bytes());
-        request.dialect.map_or_else(|| Reply::fixed(&request), |dialect| dialect.reply(&request, "hi"))
+        request.dialect.map_or_else(|| Reply::fixed(&request, "m"), |dialect| dialect.reply(&request, content))
+    }
+
+    fn strings_at(write: &str, pointer: &str) -> String {
+        let events = write.lines().filter_map(|line| serde_json::from_str::<Value>(line.strip_prefix("data: ")?).ok());
+        events.filter_map(|event| event.pointer(pointer)?.as_str().map(String::from)).collect()
     }
 
     #[test]
-    fn each_dialect_streams_its_text_once_and_ends_properly() {
+    fn each_dialect_streams_one_piece_a_write_and_ends_properly() {
         for (uri, text_at, ending) in [
             ("/v1/chat/completions", "/choices/0/delta/content", "data: [DONE]"),
             ("/v1/responses", "/delta", "event: response.completed"),
             ("/v1/messages?beta=true", "/delta/text", "event: message_stop"),
-            ("/v1beta/models/m:streamGenerateContent?alt=sse", "/candidates/0/content/parts/0/text", "\"STOP\""),
+            (&format!("{GEMINI}?alt=sse"), "/candidates/0/content/parts/0/text", "\"STOP\""),
         ] {
-            let Reply { body, content_type, .. } = reply(uri, r#"{"stream":true}"#);
-            let events =
-                body.lines().filter_map(|line| serde_json::from_str::<Value>(line.strip_prefix("data: ")?).ok());
-            let text: String = events.filter_map(|event| event.pointer(text_at)?.as_str().map(String::from)).collect();
-            assert_eq!((text.as_str(), content_type), ("hi", "text/event-stream"));
-            assert!(body.strip_suffix("\n\n").unwrap().rsplit("\n\n").next().unwrap().contains(ending), "{body}");
+            let Reply { writes, content_type, .. } = reply(uri, r#"{"stream":true}"#, Content::Text(&["h", "i"]));
+            assert_eq!(writes.iter().map(|write| strings_at(write, text_at)).collect::<Vec<_>>(), ["h", "i"]);
+            assert!(content_type == "text/event-stream" && !writes[0].contains(ending));
+            assert!(writes[1].strip_suffix("\n\n").unwrap().rsplit("\n\n").next().unwrap().contains(ending), "{uri}");
         }
     }
 
     #[test]
-    fn each_dialect_answers_in_one_piece_too() {
-        for (uri, text_at) in [
-            ("/v1/chat/completions", "/choices/0/message/content"),
-            ("/v1/responses", "/output/0/content/0/text"),
-            ("/v1/messages", "/content/0/text"),
-            ("/v1beta/models/m:generateContent", "/candidates/0/content/parts/0/text"),
-            ("/v1beta/models/m:streamGenerateContent", "/0/candidates/0/content/parts/0/text"),
+    fn each_dialect_answers_in_one_piece_once_all_is_generated() {
+        let whole = |uri, content| serde_json::from_str::<Value>(&reply(uri, "{}", content).writes.concat()).unwrap();
+        let call = Content::Call { name: "look", arguments: &json!({}) };
+        for (uri, text_at, name_at) in [
+            ("/v1/chat/completions", "/choices/0/message/content", "/choices/0/message/tool_calls/0/function/name"),
+            ("/v1/responses", "/output/0/content/0/text", "/output/0/name"),
+            ("/v1/messages", "/content/0/text", "/content/0/name"),
+            (
+                "/v1beta/models/m:generateContent",
+                "/candidates/0/content/parts/0/text",
+                "/candidates/0/content/parts/0/functionCall/name",
+            ),
         ] {
-            let whole: Value = serde_json::from_str(&reply(uri, "{}").body).unwrap();
-            assert_eq!(whole.pointer(text_at), Some(&"hi".into()), "{uri}");
+            assert_eq!(reply(uri, "{}", Content::Text(&["h", "i"])).writes[0], "");
+            assert_eq!(whole(uri, Content::Text(&["h", "i"])).pointer(text_at), Some(&"hi".into()), "{uri}");
+            assert_eq!(whole(uri, call).pointer(name_at), Some(&"look".into()), "{uri}");
         }
-        assert_eq!([reply("/v1/messages/count_tokens", "").status, reply("/api/hello", "").status], [200, 404]);
+        assert_eq!(whole(GEMINI, Content::Text(&["h", "i"]))[1]["candidates"][0]["content"]["parts"][0]["text"], "i");
+        assert_eq!(["/v1/messages/count_tokens", "/api/hello"].map(|uri| reply(uri, "", call).status), [200, 404]);
     }
 }

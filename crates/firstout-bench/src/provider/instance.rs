@@ -1,21 +1,23 @@
-//! The answer to a side request. One that asks for JSON is retried, sometimes for seconds, until it gets some.
+//! JSON that follows a schema. A request that asks for JSON is retried, sometimes for seconds, until it gets some.
 
 use serde_json::{Value, json};
 
 /// Differs from the measured answer, so that a leak cannot pass for model output.
-const SIDE_TEXT: &str = "side answer";
+pub(super) const SIDE_TEXT: &str = "side answer";
 /// Bounds on the work for a schema that is huge, or refers to itself.
 const MAX_VALUES: usize = 10_000;
 /// A text counts as one more value for each so many of its bytes.
 const BYTES_A_VALUE: usize = 32;
 const MAX_DEPTH: usize = 16;
 
-pub(super) fn side_answer(schema: Option<&Value>) -> String {
-    schema.map_or(SIDE_TEXT.into(), |root| Builder { root, budget: MAX_VALUES }.instance(root, 0).to_string())
+/// A small value that `schema` accepts, whose strings are `text` as far as their bounds allow.
+pub(super) fn instance_of(schema: &Value, text: &str) -> Value {
+    Builder { root: schema, text, budget: MAX_VALUES }.instance(schema, 0)
 }
 
 struct Builder<'a> {
     root: &'a Value,
+    text: &'a str,
     budget: usize,
 }
 
@@ -24,7 +26,7 @@ impl Builder<'_> {
         self.budget = self.budget.saturating_sub(text.len() / BYTES_A_VALUE);
     }
 
-    /// A small value that `schema` accepts. Patterns and formats are not followed.
+    /// Patterns and formats are not followed.
     fn instance(&mut self, schema: &Value, depth: usize) -> Value {
         self.budget = self.budget.saturating_sub(1);
         if self.budget == 0 || depth == MAX_DEPTH {
@@ -48,8 +50,8 @@ impl Builder<'_> {
         match kind.to_lowercase().as_str() {
             "string" => {
                 let length =
-                    SIDE_TEXT.len().max(size("minLength").unwrap_or(0)).min(size("maxLength").unwrap_or(MAX_VALUES));
-                let text: String = SIDE_TEXT.chars().cycle().take(length).collect();
+                    self.text.len().max(size("minLength").unwrap_or(0)).min(size("maxLength").unwrap_or(MAX_VALUES));
+                let text: String = self.text.chars().cycle().take(length).collect();
                 self.spend_on(&text);
                 text.into()
             }
@@ -102,8 +104,8 @@ mod tests {
             },
         });
         let expected = r#"{"title":"side","score":5,"pick":"a","tags":[0,0],"inner":{"ok":false}}"#;
-        assert_eq!(side_answer(Some(&schema)), expected);
-        assert_eq!([side_answer(Some(&true.into())), side_answer(None)], ["{}", SIDE_TEXT]);
+        assert_eq!(instance_of(&schema, SIDE_TEXT).to_string(), expected);
+        assert_eq!(instance_of(&true.into(), SIDE_TEXT), json!({}));
     }
 
     #[test]
@@ -116,7 +118,7 @@ mod tests {
             json!({ "properties": { long: true } }),
         ] {
             let schema = json!({ "type": "array", "minItems": 1_000_000_000, "items": items });
-            assert!(side_answer(Some(&schema)).len() < 1 << 20);
+            assert!(instance_of(&schema, SIDE_TEXT).to_string().len() < 1 << 20);
         }
     }
 }

@@ -4,25 +4,28 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Instant;
 
-use firstout_results::{Failure, FailureCode, ProviderRequest, RequestRole};
+use firstout_results::{Failure, FailureCode, ProviderRequest, RequestRole, Text, text};
 use firstout_targets::{Settings, SideRequest};
 use tokio::sync::watch;
 
 use super::request::Request;
 use crate::clock::Clock;
+use crate::disclosure::{quote, quote_route};
 
 pub(crate) struct Rules {
     /// `None` while the sessions are to stay idle, when no declaration excuses a request.
     side_requests: Option<BTreeMap<String, SideRequest>>,
-    /// The model that the measured request must name, if the target is told one.
-    model: Option<String>,
+    pub(super) model: String,
+    /// Whether the target is told that model, so that the measured request must name it.
+    checks_model: bool,
 }
 
 impl Rules {
     pub(crate) fn new(settings: &Settings, idle: bool) -> Self {
         Self {
             side_requests: (!idle).then(|| settings.side_requests.clone()),
-            model: settings.uses("model").then(|| settings.model().into()),
+            model: settings.model().into(),
+            checks_model: settings.uses("model"),
         }
     }
 }
@@ -77,9 +80,9 @@ impl Ledger {
             let request = ProviderRequest {
                 role,
                 declared_as,
-                method: request.method.clone(),
-                path: request.path.clone(),
-                model: request.model().map(String::from),
+                method: quote(&request.method),
+                path: quote_route(&request.path),
+                model: request.model().map(quote),
                 stream: request.streams(),
                 tools: request.tool_count(),
                 bytes: request.bytes,
@@ -160,46 +163,51 @@ impl Book {
         self.entries[self.turn_start..].iter().find(|entry| entry.request.role == RequestRole::Measured)
     }
 
-    fn judge(&self, request: &Request) -> Result<(RequestRole, Option<String>), String> {
-        let name = format!("{} {}", request.method, request.path);
+    fn judge(&self, request: &Request) -> Result<(RequestRole, Option<String>), Text> {
+        let name = || text!("{} {}", quote(&request.method), quote_route(&request.path));
         let Some(side_requests) = &self.rules.side_requests else {
-            return Err(format!("{name} reached the Provider while the sessions were idle"));
+            return Err(text!("{} reached the Provider while the sessions were idle", name()));
         };
         if self.entries.len() >= self.limit {
-            return Err(format!("the target made over {} Provider requests", self.limit));
+            return Err(text!("the target made over {} Provider requests", self.limit));
         }
-        if let Some((declared_as, _)) = side_requests.iter().find(|(_, rule)| request.matches(rule)) {
-            return Ok((RequestRole::Side, Some(declared_as.clone())));
+        let declared = side_requests.iter().find(|(_, rule)| request.matches(rule)).map(|(name, _)| name.as_str());
+        if let Some(declared_as) = request.standing_excuse().or(declared) {
+            return Ok((RequestRole::Side, Some(declared_as.into())));
         }
-        let fault = match (&self.prompt, self.measured(), &self.rules.model) {
-            (None, ..) => "came before the prompt".into(),
-            (_, Some(Entry { ready: None, .. }), _) => "came while the measured request was open".into(),
-            (_, Some(_), _) => "came after the measured request".into(),
+        let (model, named) = (&self.rules.model, request.model().unwrap_or_default());
+        let fault = match (&self.prompt, self.measured()) {
+            (None, _) => "came before the prompt".into(),
+            (_, Some(Entry { ready: None, .. })) => "came while the measured request was open".into(),
+            (_, Some(_)) => "came after the measured request".into(),
             _ if request.dialect.is_none() => "asks no model for text".into(),
-            _ if !request.streams() => "does not stream".into(),
-            (Some(prompt), ..) if !request.asks(prompt) => "does not end with the prompt".into(),
-            (.., Some(model)) if request.model() != Some(model) => {
-                format!("names the model {:?} and not {model:?}", request.model().unwrap_or_default())
+            (Some(prompt), _) if !request.asks(prompt) => "does not end with the prompt".into(),
+            _ if self.rules.checks_model && named != model => {
+                text!("names the model \"{}\" and not \"{}\"", quote(named), quote(model))
             }
             _ => return Ok((RequestRole::Measured, None)),
         };
-        let looks_plain = request.streams() && request.schema().is_none() && !request.follows_an_answer();
-        let declaration = match self
-            .measured()
-            .filter(|_| looks_plain)
-            .map(|first| (first.request.tools > 0, request.tool_count() > 0))
-        {
-            // The side request came first, and was taken for the measured one.
-            Some((false, true)) => "{ tools = false }".into(),
-            Some((first, second)) if first == second => {
-                r#"{ contains = "TEXT THAT ONLY THE SIDE REQUEST HAS" }"#.into()
-            }
-            _ => request.declaration(),
-        };
-        Err(format!(
-            "{name} {fault}. If it is a side request, such as a title, declare it in the target file under \
-             [side_requests] as: NAME = {declaration}"
+        Err(text!(
+            "{} {}. If it is a side request, such as a title, declare it in the target file under \
+             [side_requests] as: NAME = {}",
+            name(),
+            fault,
+            self.suggested_declaration(request)
         ))
+    }
+
+    /// The side request may also be the one that came first, and was taken for the measured one.
+    fn suggested_declaration(&self, request: &Request) -> Text {
+        let looks_plain = request.dialect.is_some() && request.schema().is_none() && !request.follows_an_answer();
+        let Some(Entry { request: first, .. }) = self.measured().filter(|_| looks_plain) else {
+            return request.declaration();
+        };
+        match ((first.stream, request.streams()), (first.tools > 0, request.tool_count() > 0)) {
+            ((false, true), _) => "{ stream = false }".into(),
+            ((true, false), _) | (_, (true, false)) => request.declaration(),
+            (_, (false, true)) => "{ tools = false }".into(),
+            _ => r#"{ contains = "TEXT THAT ONLY THE SIDE REQUEST HAS" }"#.into(),
+        }
     }
 }
 
@@ -212,7 +220,7 @@ mod tests {
     fn ledger(idle: bool) -> Ledger {
         let title = SideRequest { tools: Some(false), ..SideRequest::default() };
         let side_requests = (!idle).then(|| [("title".into(), title)].into());
-        Ledger::new(Rules { side_requests, model: Some("m".into()) }, 4)
+        Ledger::new(Rules { side_requests, model: "m".into(), checks_model: true }, 4)
     }
 
     fn admit(ledger: &Ledger, changes: &Value) -> RequestRole {
@@ -224,7 +232,7 @@ mod tests {
     }
 
     fn fault(ledger: &Ledger) -> String {
-        ledger.violation().unwrap().message
+        ledger.violation().unwrap().message.whole().into()
     }
 
     #[test]
@@ -242,7 +250,6 @@ mod tests {
     fn each_fault_is_named_with_its_declaration() {
         let answered = json!([{ "role": "user", "content": "P" }, { "role": "assistant" }, { "role": "user" }]);
         for (changes, expected) in [
-            (json!({ "stream": false }), "does not stream"),
             (json!({ "model": "x" }), "names the model \"x\""),
             (json!({ "messages": answered }), "tools = true, json = false, after_answer = true }"),
         ] {
@@ -251,6 +258,15 @@ mod tests {
             assert_eq!(admit(&ledger, &changes), RequestRole::Unexpected);
             assert!(fault(&ledger).contains(expected), "{}", fault(&ledger));
         }
+    }
+
+    #[test]
+    fn a_side_request_that_was_taken_for_the_measured_one_gets_the_declaration() {
+        let ledger = ledger(false);
+        ledger.expect("P");
+        assert_eq!(admit(&ledger, &json!({ "stream": false })), RequestRole::Measured);
+        admit(&ledger, &json!({}));
+        assert!(fault(&ledger).ends_with("NAME = { stream = false }"));
     }
 
     #[test]

@@ -1,10 +1,12 @@
 //! What a Provider request asks for, in any dialect.
 
+use firstout_results::{Text, text};
 use firstout_targets::SideRequest;
 use hyper::Uri;
 use serde_json::Value;
 
 use super::dialect::Dialect;
+use crate::disclosure::{quote, quote_route};
 
 /// Where each dialect puts the schema that an answer must follow.
 const SCHEMA_PLACES: [&str; 6] = [
@@ -16,12 +18,22 @@ const SCHEMA_PLACES: [&str; 6] = [
     "/generationConfig/responseSchema",
 ];
 
+/// Where each dialect puts a tool's schema.
+const PARAMETER_KEYS: [&str; 3] = ["parameters", "input_schema", "parametersJsonSchema"];
+
+pub(super) struct ForcedCall<'a> {
+    pub(super) name: &'a str,
+    pub(super) schema: &'a Value,
+}
+
 pub(super) struct Request {
     pub(super) method: String,
     pub(super) path: String,
     pub(super) query: String,
     /// `None` unless it asks a model for text.
     pub(super) dialect: Option<Dialect>,
+    pub(super) wants_websocket: bool,
+    /// Of the body, once it is decompressed.
     pub(super) bytes: usize,
     pub(super) body: Value,
 }
@@ -33,6 +45,7 @@ impl Request {
             path: uri.path().into(),
             query: uri.query().unwrap_or_default().into(),
             dialect: Dialect::of(uri.path()).filter(|_| method == "POST"),
+            wants_websocket: false,
             bytes: body.len(),
             body: serde_json::from_slice(body).unwrap_or_default(),
         }
@@ -47,9 +60,53 @@ impl Request {
         self.body["stream"] == true || self.path.ends_with(":streamGenerateContent")
     }
 
+    /// Each tool's own description, whatever its dialect wraps it in. Codex sends its tools among the turns.
+    fn tools(&self) -> impl Iterator<Item = &Value> {
+        fn members(tool: &Value) -> &[Value] {
+            let grouped = tool["functionDeclarations"].as_array().or_else(|| tool["tools"].as_array());
+            grouped.map_or(std::slice::from_ref(tool.get("function").unwrap_or(tool)), Vec::as_slice)
+        }
+        let holders = [&self.body].into_iter().chain(self.turns());
+        holders.filter_map(|holder| holder["tools"].as_array()).flatten().flat_map(members)
+    }
+
     pub(super) fn tool_count(&self) -> usize {
-        let declared = |tool: &Value| tool["functionDeclarations"].as_array().map_or(1, Vec::len);
-        self.body["tools"].as_array().into_iter().flatten().map(declared).sum()
+        self.tools().count()
+    }
+
+    /// The tool that the answer must call, if the request forbids plain text.
+    pub(super) fn forced_call(&self) -> Option<ForcedCall<'_>> {
+        let (choice, gemini) = (&self.body["tool_choice"], &self.body["toolConfig"]["functionCallingConfig"]);
+        let named = [&choice["function"]["name"], &choice["name"], &gemini["allowedFunctionNames"][0]];
+        let named = named.into_iter().find_map(Value::as_str);
+        let is_forced =
+            matches!(choice.as_str().or(choice["type"].as_str()), Some("required" | "any" | "tool" | "function"))
+                || gemini["mode"].as_str().is_some_and(|mode| mode.eq_ignore_ascii_case("any"));
+        if !is_forced {
+            return None;
+        }
+        let tool_where =
+            |wanted: &dyn Fn(&str) -> bool| self.tools().find(|tool| tool["name"].as_str().is_some_and(wanted));
+        // Left to choose, it takes the tool through which such agents give their answer.
+        let gives_answer =
+            |name: &str| ["answer", "finish", "complet", "respon"].iter().any(|word| name.contains(word));
+        let tool = match named {
+            Some(named) => tool_where(&|name| name == named),
+            None => tool_where(&gives_answer).or_else(|| tool_where(&|_| true)),
+        }?;
+        let schema = PARAMETER_KEYS.iter().find_map(|key| tool.get(key)).unwrap_or(&Value::Bool(true));
+        Some(ForcedCall { name: tool["name"].as_str()?, schema })
+    }
+
+    /// What follows `/models` in a request for the list of models or for one of them.
+    pub(super) fn asks_for_models(&self) -> Option<&str> {
+        let (_, rest) = self.path.split_once("/models").filter(|_| self.method == "GET")?;
+        rest.strip_prefix('/').or(rest.is_empty().then_some(rest))
+    }
+
+    /// The name under which a request that needs no declaration is recorded. Neither kind reaches a model.
+    pub(super) fn standing_excuse(&self) -> Option<&'static str> {
+        if self.wants_websocket { Some("websocket") } else { self.asks_for_models().map(|_| "models") }
     }
 
     /// What a JSON answer must look like: `true` stands for any object. `None` if it asks for text.
@@ -87,14 +144,21 @@ impl Request {
     }
 
     /// The conditions that would declare it, as an inline TOML table.
-    pub(super) fn declaration(&self) -> String {
-        let path = Value::from(self.path.as_str());
+    pub(super) fn declaration(&self) -> Text {
+        let path = quote_route(&self.path);
         if self.dialect.is_none() {
-            return format!("{{ method = {}, path = {path} }}", Value::from(self.method.as_str()));
+            return text!("{ method = \"{}\", path = \"{}\" }", quote(&self.method), path);
         }
         let (stream, tools, json) = (self.streams(), self.tool_count() > 0, self.schema().is_some());
         let after_answer = self.follows_an_answer();
-        format!("{{ path = {path}, stream = {stream}, tools = {tools}, json = {json}, after_answer = {after_answer} }}")
+        text!(
+            "{ path = \"{}\", stream = {}, tools = {}, json = {}, after_answer = {} }",
+            path,
+            stream,
+            tools,
+            json,
+            after_answer
+        )
     }
 }
 

@@ -2,12 +2,13 @@
 
 use std::time::{Duration, Instant};
 
-use firstout_results::turn::{OutputKind, Turn};
-use firstout_results::{Failure, FailureCode, ProcessRun, Session, SessionTimestamps};
+use firstout_results::turn::{Output, OutputKind, Turn};
+use firstout_results::{Failure, FailureCode, ProcessRun, Session, SessionTimestamps, Text, text};
 use serde_json::Value;
 
 use super::{Launcher, Script, tree};
 use crate::clock::{Clock, sleep_precisely_until, within};
+use crate::disclosure::{quote, quote_version};
 use crate::drivers::{Driver, Feed};
 
 pub(super) struct Conversation<'a> {
@@ -77,8 +78,10 @@ impl<'a> Conversation<'a> {
             let is_optional =
                 matches!(self.launcher.sample.script, Script::Turns { .. }) && self.run.sessions.len() > 1;
             if is_optional && failure.code == FailureCode::SessionCreateFailed {
-                failure.message +=
-                    ". The first session worked: for an agent that serves only one, use `measure --sessions 1`";
+                failure.message = text!(
+                    "{}. The first session worked: for an agent that serves only one, use `measure --sessions 1`",
+                    failure.message
+                );
             }
             self.record_turn();
             if let Some(session) = self.run.sessions.last_mut() {
@@ -87,8 +90,8 @@ impl<'a> Conversation<'a> {
             self.run.failure = Some(failure);
         }
         let result: Value = serde_json::from_str(self.initialize_result.as_deref()?).unwrap_or_default();
-        let [name, version] = ["name", "version"].map(|key| result["agentInfo"][key].as_str().map(String::from));
-        (self.run.diagnostics.agent_name, self.run.diagnostics.agent_version) = (name, version);
+        self.run.diagnostics.agent_name = result["agentInfo"]["name"].as_str().map(quote);
+        self.run.diagnostics.agent_version = result["agentInfo"]["version"].as_str().map(quote_version);
         self.initialize_result
     }
 
@@ -112,10 +115,10 @@ impl<'a> Conversation<'a> {
             driver.create_session(),
         );
         let (id, ready) = creating.await?;
-        if self.run.sessions.iter().any(|earlier| earlier.session_id.as_ref() == Some(&id)) {
+        if self.run.sessions.iter().any(|earlier| earlier.session_id.as_ref().map(Text::whole) == Some(&id)) {
             return Err(FailureCode::SessionCreateFailed.because("a new session got the id of an earlier one"));
         }
-        self.session().session_id = Some(id.clone());
+        self.session().session_id = Some(Text::private(&id));
         self.stamp(Some(ready), |at| &mut at.session_ready);
         let opening = within(
             timeouts.sse_ready,
@@ -160,14 +163,16 @@ impl<'a> Conversation<'a> {
             self.launcher.ledger.map(crate::provider::Ledger::turn).filter(|requests| requests.arrival.is_none());
         let side_names = unasked.as_ref().map(|requests| requests.side_names.join(", ")).unwrap_or_default();
         match (failure.code, unasked) {
-            (FailureCode::TerminalTimeout, unasked) => FailureCode::FirstOutputTimeout.because(format!(
+            (FailureCode::TerminalTimeout, unasked) => FailureCode::FirstOutputTimeout.because(text!(
                 "no output and {}; the Provider {}",
                 failure.message,
                 if unasked.is_some() { "got no request for the prompt" } else { "was asked" }
             )),
             (FailureCode::TerminalBeforeFirstOutput, Some(_)) if !side_names.is_empty() => {
-                let message =
-                    format!("every request matched a declared side request ({side_names}). Narrow the declaration");
+                let message = text!(
+                    "every request matched a declared side request ({}). Narrow the declaration",
+                    Text::harmless(side_names)
+                );
                 FailureCode::ProviderRequestCountMismatch.because(message)
             }
             (FailureCode::TerminalBeforeFirstOutput, Some(_)) if turn.first_local_text.is_some() => {
@@ -181,19 +186,23 @@ impl<'a> Conversation<'a> {
     fn check_answer(&self, turn: &Turn) -> Result<(), Failure> {
         let expected = &self.launcher.sample.protocol.expected_answer;
         let is_real = self.launcher.ledger.is_none();
-        let stop_reason = turn.terminal.as_ref().and_then(|terminal| terminal.stop_reason.as_deref());
+        let stop_reason = turn.terminal.as_ref().and_then(|terminal| terminal.stop_reason.as_ref()).map(Text::whole);
         let is_right = if is_real {
-            !turn.answer.is_empty() && turn.answer.to_lowercase().contains(&expected.to_lowercase())
+            !turn.answer.is_empty() && turn.answer.to_lowercase().contains(&expected.whole().to_lowercase())
         } else {
-            turn.answer == *expected
+            turn.answer == expected.whole()
         };
         if !is_real && turn.first_output.as_ref().is_some_and(|output| output.kind != OutputKind::AnswerText) {
             Err(FailureCode::UnexpectedOutputKind
                 .because("the first output is a thought or a tool call, and not answer text"))
         } else if let Some(reason @ ("cancelled" | "refusal")) = stop_reason {
-            Err(FailureCode::TurnError.because(format!("the turn ended as {reason}")))
+            Err(FailureCode::TurnError.because(text!("the turn ended as {}", quote(reason))))
         } else if !is_right {
-            Err(FailureCode::WrongFinalText.because(format!("expected \"{expected}\", and got \"{}\"", turn.answer)))
+            Err(FailureCode::WrongFinalText.because(text!(
+                "expected \"{}\", and got \"{}\"",
+                expected.clone(),
+                quote(&turn.answer)
+            )))
         } else {
             Ok(())
         }
@@ -214,13 +223,20 @@ impl<'a> Conversation<'a> {
         at.first_model_output = turn.first_output.as_ref().map(|output| output.received_at_ms);
         at.first_answer_text = turn.first_answer.as_ref().map(|output| output.received_at_ms);
         at.terminal = turn.terminal.as_ref().map(|terminal| terminal.received_at_ms);
-        session.prompt_id.clone_from(&turn.prompt_id);
-        session.first_output.clone_from(&turn.first_output);
-        session.first_answer.clone_from(&turn.first_answer);
-        session.final_answer_text = turn.first_answer.is_some().then(|| turn.answer.clone());
+        let requote = |text: &mut Option<Text>| *text = text.as_ref().map(|text| quote(text.whole()));
+        let output = |output: &Option<Output>| {
+            let mut output = output.clone()?;
+            requote(&mut output.text);
+            Some(output)
+        };
+        session.prompt_id = turn.prompt_id.as_ref().map(Text::private);
+        (session.first_output, session.first_answer) = (output(&turn.first_output), output(&turn.first_answer));
+        session.final_answer_text = turn.first_answer.is_some().then(|| quote(&turn.answer));
         session.terminal.clone_from(&turn.terminal);
+        session.terminal.iter_mut().for_each(|terminal| requote(&mut terminal.stop_reason));
         session.diagnostics.correlation = turn.correlation;
-        session.diagnostics.first_local_text.clone_from(&turn.first_local_text);
+        session.diagnostics.answer_chunks = Some(turn.answer_chunks);
+        session.diagnostics.first_local_text = turn.first_local_text.as_deref().map(quote);
         Some(turn)
     }
 }

@@ -4,15 +4,15 @@ use std::time::{Duration, Instant};
 
 use firstout_acp::FrameReader;
 use firstout_process::{Cleanup, Exit, Keeper, Pipes, Scratch, Tail};
-use firstout_results::{CleanupEvidence, Failure, FailureCode, ProcessRun, Transport};
+use firstout_results::{CleanupEvidence, Credentials, Failure, FailureCode, ProcessRun, Text, Transport, text};
 use serde_json::json;
 use tokio::time::timeout;
 
 use super::conversation::Conversation;
-use super::scrub::scrub;
 use super::{Observer, Sample};
 use crate::bench::Interrupts;
 use crate::clock::{Clock, within};
+use crate::disclosure::quote;
 use crate::drivers::{Driver, Feed, Http, Noise, Stdio, gone_before_close};
 use crate::provider::Ledger;
 use crate::sandbox::Sandbox;
@@ -32,6 +32,7 @@ pub(crate) struct Launcher<'a> {
     /// One for each turn.
     pub(crate) prompts: &'a [String],
     pub(crate) interrupts: &'a Interrupts,
+    pub(crate) credentials: &'a Credentials,
 }
 
 impl Launcher<'_> {
@@ -46,8 +47,7 @@ impl Launcher<'_> {
         let launch = sandbox.launch(subject, Duration::from_millis(protocol.timeouts_ms.grace));
         let (mut keeper, Pipes { stdin, stdout, stderr }) = Keeper::start(launch, Some(self.scratch)).await?;
 
-        let secrets = sandbox.secrets(settings);
-        let new_tail = || Tail::new(limits.output_tail_bytes + secrets.longest());
+        let new_tail = || Tail::new(limits.output_tail_bytes + self.credentials.longest());
         let (noise, stderr_tail) = (Noise::new(new_tail()), new_tail());
         let draining = tokio::spawn(stderr_tail.clone().drain(stderr));
         let stdout = FrameReader::with_limit(stdout, limits.message_bytes);
@@ -72,9 +72,12 @@ impl Launcher<'_> {
         };
         let _ = timeout(LAST_WORDS, draining).await;
 
-        scrub(run, &secrets);
         if !run.is_valid() {
-            let text = |tail: &Tail| Some(secrets.mask_tail(&tail.bytes(), limits.output_tail_bytes));
+            let text = |tail: &Tail| {
+                let masked =
+                    self.credentials.mask_tail(&String::from_utf8_lossy(&tail.bytes()), limits.output_tail_bytes);
+                Some(Text::private(masked))
+            };
             (run.stdout, run.stderr) = (text(&noise.tail), text(&stderr_tail));
         }
         Ok((!verified).then_some(keeper))
@@ -98,11 +101,12 @@ impl Launcher<'_> {
         let ending = match spawned {
             Ok(_) => self.converse(&mut conversation, &mut driver, keeper).await,
             Err(error) => Err(FailureCode::DaemonExitedBeforeListen
-                .because(format!("cannot run the command, or the interpreter in its first line: {error}"))),
+                .because(text!("cannot run the command, or the interpreter in its first line: {}", &error))),
         };
         observer.finished(clock, conversation.finish(ending).as_deref());
         // Before the cleanup, whose signal may cut a frame in half.
-        (run.diagnostics.stdout_noise_lines, run.diagnostics.first_stdout_noise) = noise.lines();
+        let (lines, first) = noise.lines();
+        (run.diagnostics.stdout_noise_lines, run.diagnostics.first_stdout_noise) = (lines, first.map(Text::private));
 
         let stopped = tokio::select! {
             stopped = self.stop(&mut driver, keeper, run) => stopped,
@@ -150,7 +154,7 @@ impl Launcher<'_> {
         let Err(mut failure) = ending else { return Ok(()) };
         let may_be_dying = failure.code == conversation.code_for_exit() || failure.code == FailureCode::PromptRejected;
         if let Ok(Ok(exit)) = timeout(if may_be_dying { LAST_WORDS } else { Duration::ZERO }, keeper.exited()).await {
-            failure.message = format!("{} ({exit})", failure.message);
+            failure.message = text!("{} ({})", failure.message, Text::harmless(exit));
         }
         Err(failure)
     }
@@ -169,7 +173,7 @@ impl Launcher<'_> {
                     limit,
                     FailureCode::CleanupTimeout,
                     "answer to closing the session",
-                    driver.close_session(id),
+                    driver.close_session(id.whole()),
                 );
                 // A death that has failed the turn is not counted twice.
                 let is_new = |failure: &Failure| run.failure.is_none() || *failure != gone_before_close();
@@ -193,11 +197,12 @@ fn evidence(stopped: std::io::Result<Cleanup>) -> CleanupEvidence {
         Ok(cleanup) => cleanup,
         Err(error) => return CleanupEvidence { failure: Some(error.into()), ..CleanupEvidence::default() },
     };
-    let survivors: Vec<_> = cleanup.residual.iter().map(|(pid, name)| format!("{name} (pid {pid})")).collect();
+    let survivors =
+        Text::join(cleanup.residual.iter().map(|(pid, name)| text!("{} (pid {})", quote(name), *pid)), ", ");
     let failure = if !cleanup.verified {
-        Some(FailureCode::CleanupTimeout.because(format!("SIGKILL did not end all of: {}", survivors.join(", "))))
-    } else if !survivors.is_empty() {
-        Some(FailureCode::ResidualProcess.because(format!("outlived the grace period: {}", survivors.join(", "))))
+        Some(FailureCode::CleanupTimeout.because(text!("SIGKILL did not end all of: {}", survivors)))
+    } else if !cleanup.residual.is_empty() {
+        Some(FailureCode::ResidualProcess.because(text!("outlived the grace period: {}", survivors)))
     } else {
         (!cleanup.enumeration_complete).then(|| FailureCode::HarnessError.because("the tree could not be listed"))
     };
@@ -207,7 +212,7 @@ fn evidence(stopped: std::io::Result<Cleanup>) -> CleanupEvidence {
         captured_pids: cleanup.captured,
         enumeration_complete: cleanup.enumeration_complete,
         escalated: cleanup.escalated,
-        residual_process_count: survivors.len(),
+        residual_process_count: cleanup.residual.len(),
         failure,
     }
 }

@@ -2,7 +2,6 @@
 
 mod conversation;
 mod lifecycle;
-mod scrub;
 mod tree;
 
 use std::time::Duration;

@@ -3,8 +3,8 @@
 use std::io;
 use std::time::{Duration, Instant};
 
-use firstout_process::{Memory, Process, descendants};
-use firstout_results::{Failure, FailureCode, ProcessRun, Resources, Transport};
+use firstout_process::{Census, Memory, Process, descendants};
+use firstout_results::{Failure, FailureCode, ProcessRun, Resources, Text, Transport, text};
 use firstout_targets::Settings;
 
 /// Memory is still when it stays within this band, or a quarter of a percent if that is more.
@@ -16,20 +16,37 @@ const READINGS_PER_PERIOD: u32 = 8;
 const FORK_TO_EXEC: Duration = Duration::from_millis(100);
 
 pub(crate) fn resources(keeper_pid: u32, sessions: usize) -> io::Result<Resources> {
-    let tree = descendants(keeper_pid)?;
-    let Memory { rss_bytes, pss_bytes } = Memory::of(tree.iter().map(|process| process.pid))?;
-    let cpu_ms = tree.iter().map(|process| process.cpu_time).sum::<Duration>().as_millis() as f64;
-    Ok(Resources { sessions, process_count: tree.len(), rss_bytes, pss_bytes, cpu_ms, settled: None })
+    let Census { live, cpu_time } = Census::below(keeper_pid)?;
+    // A tree that has just answered and seems empty is hidden, as by `hidepid`.
+    let memory = Memory::of(live.iter().map(|process| process.pid)).ok().filter(|_| !live.is_empty());
+    Ok(Resources {
+        sessions,
+        process_count: live.len(),
+        rss_bytes: memory.map(|memory| memory.rss_bytes),
+        pss_bytes: memory.filter(|memory| memory.pss_is_exact).map(|memory| memory.pss_bytes),
+        cpu_ms: cpu_time.as_micros() as f64 / 1e3,
+        settled: None,
+    })
 }
 
-pub(super) async fn settled_resources(keeper_pid: u32, sessions: usize, period: Duration) -> io::Result<Resources> {
+/// Fails if the RSS cannot be read, since a gate is decided on it.
+pub(super) async fn settled_resources(
+    keeper_pid: u32,
+    sessions: usize,
+    period: Duration,
+) -> Result<Resources, Failure> {
+    let read = || -> Result<_, Failure> {
+        let reading = resources(keeper_pid, sessions)?;
+        let hidden = || FailureCode::HarnessError.because("the target's memory cannot be read from /proc");
+        Ok((reading, reading.rss_bytes.ok_or_else(hidden)?))
+    };
     let start = Instant::now();
-    let (mut anchor, mut still_since) = (resources(keeper_pid, sessions)?, start);
+    let (mut anchor, mut still_since) = (read()?.1, start);
     loop {
         tokio::time::sleep(period / READINGS_PER_PERIOD).await;
-        let reading = resources(keeper_pid, sessions)?;
-        if reading.rss_bytes.abs_diff(anchor.rss_bytes) > STILL_BYTES.max(anchor.rss_bytes / 400) {
-            (anchor, still_since) = (reading, Instant::now());
+        let (reading, rss_bytes) = read()?;
+        if rss_bytes.abs_diff(anchor) > STILL_BYTES.max(anchor / 400) {
+            (anchor, still_since) = (rss_bytes, Instant::now());
         }
         let settled = still_since.elapsed() >= period;
         if settled || start.elapsed() >= period * MAX_SETTLE_PERIODS {
@@ -60,10 +77,11 @@ pub(super) async fn check_acp_child(keeper_pid: u32, settings: &Settings, run: &
     if sound {
         return Ok(());
     }
-    Err(FailureCode::HarnessError.because(format!(
-        "exactly one unchanged ACP child must serve both turns, but the daemon had {count}, and after each turn the \
-         pids were {:?}. If the wrong processes were counted, set `acp_child` to an argument that only the child has",
-        run.diagnostics.acp_child_pids
+    Err(FailureCode::HarnessError.because(text!(
+        "exactly one unchanged ACP child must serve both turns, but the daemon had {}, and after each turn the \
+         pids were {}. If the wrong processes were counted, set `acp_child` to an argument that only the child has",
+        count,
+        Text::harmless(format!("{:?}", run.diagnostics.acp_child_pids))
     )))
 }
 

@@ -1,6 +1,10 @@
 //! Names a process by its program and script. Other arguments may hold secrets, and are never kept.
 
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use rustix::time::{ClockId, clock_gettime};
 
 const INTERPRETERS: [&str; 14] =
     ["ash", "bash", "bun", "dash", "deno", "fish", "ksh", "node", "nodejs", "perl", "php", "ruby", "sh", "zsh"];
@@ -10,9 +14,21 @@ const PRELOADS: [&str; 6] = ["-r", "--require", "--import", "--loader", "--env-f
 /// Empty for a process that was gone before it could be read, or that shows nothing but a title.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Name {
-    /// A file name without its directory, as is the script.
-    pub program: String,
-    pub script: Option<String>,
+    pub program: FileName,
+    pub script: Option<FileName>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct FileName {
+    /// Without its directory.
+    pub text: String,
+    /// When the file was last made, renamed or written, by [`file_clock`]. `None` for a Python module.
+    pub changed: Option<Duration>,
+}
+
+/// The time that the kernel stamps files with. No file that changes later has an earlier stamp.
+pub fn file_clock() -> Duration {
+    clock_gettime(ClockId::RealtimeCoarse).try_into().unwrap_or_default()
 }
 
 impl Name {
@@ -37,7 +53,7 @@ impl Name {
         };
         let found = folders.iter().map(|folder| folder.join(called)).find(|path| path.is_file());
         let program = found.as_deref().or(executable).map(file_name).unwrap_or_default();
-        let script = match program.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.') {
+        let script = match program.text.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.') {
             "python" => python_script(&arguments[1..], cwd),
             language if INTERPRETERS.contains(&language) => script(language, arguments, cwd),
             _ => None,
@@ -47,7 +63,7 @@ impl Name {
 }
 
 /// Which options take a value is not known, so this is the first file among the interpreter's own arguments.
-fn script(language: &str, arguments: &[&str], cwd: &Path) -> Option<String> {
+fn script(language: &str, arguments: &[&str], cwd: &Path) -> Option<FileName> {
     let is_inline_code = |word: &str| match word.strip_prefix('-') {
         Some(letters) if language.ends_with("sh") => !letters.starts_with('-') && letters.contains('c'),
         letters => matches!(letters, Some("" | "e" | "p" | "pe" | "-eval" | "-print")),
@@ -57,7 +73,7 @@ fn script(language: &str, arguments: &[&str], cwd: &Path) -> Option<String> {
             continue;
         }
         if cwd.join(word).is_file() {
-            return Some(file_name(Path::new(word)));
+            return Some(file_name(&cwd.join(word)));
         }
         let may_be_a_value = before.starts_with('-') && !before.contains('=');
         if !may_be_a_value && *word != "run" {
@@ -69,16 +85,18 @@ fn script(language: &str, arguments: &[&str], cwd: &Path) -> Option<String> {
 }
 
 /// A module is no file that could be checked, so Python's options are read exactly: a later `-m` is the script's.
-fn python_script(arguments: &[&str], cwd: &Path) -> Option<String> {
+fn python_script(arguments: &[&str], cwd: &Path) -> Option<FileName> {
     let mut words = arguments.iter().copied();
     while let Some(word) = words.next() {
         let Some(letters) = word.strip_prefix('-').filter(|letters| !letters.is_empty()) else {
-            return cwd.join(word).is_file().then(|| file_name(Path::new(word)));
+            return cwd.join(word).is_file().then(|| file_name(&cwd.join(word)));
         };
         let Some(at) = letters.find(['c', 'm', 'W', 'X']) else { continue };
         let value = Some(&letters[at + 1..]).filter(|joined| !joined.is_empty()).or_else(|| words.next());
         match &letters[at..=at] {
-            "m" if !letters.starts_with('-') => return value.map(String::from),
+            "m" if !letters.starts_with('-') => {
+                return value.map(|module| FileName { text: module.into(), changed: None });
+            }
             "W" | "X" => {}
             _ => return None,
         }
@@ -86,8 +104,12 @@ fn python_script(arguments: &[&str], cwd: &Path) -> Option<String> {
     None
 }
 
-fn file_name(path: &Path) -> String {
-    path.file_name().unwrap_or_default().to_string_lossy().into_owned()
+fn file_name(path: &Path) -> FileName {
+    let stamp = |found: std::fs::Metadata| {
+        Some(Duration::new(found.ctime().try_into().ok()?, found.ctime_nsec().try_into().ok()?))
+    };
+    let text = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+    FileName { text, changed: path.symlink_metadata().ok().and_then(stamp) }
 }
 
 #[cfg(test)]
@@ -120,13 +142,13 @@ mod tests {
         ] {
             let arguments: Vec<_> = line.split(' ').collect();
             let name = Name::from_arguments(Some(&folder.path().join(executable)), &arguments, folder.path());
-            assert_eq!(format!("{} {}", name.program, name.script.unwrap_or_default()).trim(), expected);
+            assert_eq!(format!("{} {}", name.program.text, name.script.unwrap_or_default().text).trim(), expected);
         }
     }
 
     #[test]
     fn a_process_that_hides_its_executable_is_named_only_by_a_file() {
-        let program = |called| Name::from_arguments(None, &[called], Path::new("/missing")).program;
+        let program = |called| Name::from_arguments(None, &[called], Path::new("/missing")).program.text;
         assert_eq!(["/bin/sh", "sh", "agent:secret", "/agent/secret"].map(program), ["sh", "sh", "", ""]);
     }
 }

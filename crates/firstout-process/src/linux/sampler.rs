@@ -11,6 +11,7 @@ use procfs::process::{Schedstat, Stat, StatFlags};
 use rustix::time::{ClockId, clock_gettime};
 
 use super::naming::Name;
+use super::table::cpu_time;
 
 /// The pause between two looks, unless a look is so costly that this would take more than a tenth of a core.
 const PAUSE: Duration = Duration::from_millis(2);
@@ -196,7 +197,7 @@ impl Watch {
         let Reading { at, cpu, queued } = old.latest();
         // The root's copy runs nothing of the target's, whatever children it seems to have.
         let passing = (member.copy && old.parent.is_none())
-            || (childless && (member.copy || old.name.program == "env" || at - old.began < BRIEF));
+            || (childless && (member.copy || old.name.program.text == "env" || at - old.began < BRIEF));
         if passing || member.image.is_none() || old.name == name {
             old.name = name;
             return;
@@ -245,15 +246,6 @@ fn birth(stat: &Stat, guess: Instant) -> Instant {
 
 fn clock(id: ClockId) -> Duration {
     clock_gettime(id).try_into().unwrap_or_default()
-}
-
-/// From the process's CPU clock, which counts nanoseconds where `stat` counts hundredths of a second.
-fn cpu_time(pid: i32) -> Option<Duration> {
-    let (mut id, mut time) = (0, libc::timespec::default());
-    // SAFETY: each call writes one value, through a pointer to a local of that type.
-    let read =
-        unsafe { libc::clock_getcpuclockid(pid, &raw mut id) == 0 && libc::clock_gettime(id, &raw mut time) == 0 };
-    read.then_some(Duration::new(time.tv_sec.try_into().ok()?, time.tv_nsec.try_into().ok()?))
 }
 
 fn queue_time(pid: i32) -> Option<Duration> {

@@ -1,11 +1,12 @@
-//! Reads processes and their memory from `/proc`.
+//! Reads processes, their memory and their CPU time from `/proc`.
 
 use std::collections::HashMap;
 use std::io;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use procfs::ProcError;
-use procfs::process::Stat;
+use procfs::FromRead;
+use procfs::process::{SmapsRollup, Stat, StatFlags, Status};
 
 #[derive(Debug, Clone)]
 pub struct Process {
@@ -17,13 +18,26 @@ pub struct Process {
     pub started: Duration,
     /// CPU time of the process and of the children it has waited for, to the kernel's tick.
     pub cpu_time: Duration,
+    /// The children's part of it.
+    reaped_cpu: Duration,
     ended: bool,
 }
 
-#[derive(Debug, Clone, Copy, Default)]
+#[derive(Debug, Clone, Copy)]
 pub struct Memory {
     pub rss_bytes: u64,
+    /// A process that is not dumpable hides its PSS. Its RSS, which is no less, then counts here.
     pub pss_bytes: u64,
+    pub pss_is_exact: bool,
+}
+
+/// What is below one process at one moment.
+#[derive(Debug)]
+pub struct Census {
+    /// Parents come before their children.
+    pub live: Vec<Process>,
+    /// Of the live ones, and of each that has ended and was waited for inside the tree or by its root, or not yet.
+    pub cpu_time: Duration,
 }
 
 impl Process {
@@ -34,6 +48,7 @@ impl Process {
             parent: stat.ppid.cast_unsigned(),
             started: ticks(stat.starttime),
             cpu_time: ticks(stat.utime + stat.stime + (stat.cutime + stat.cstime).cast_unsigned()),
+            reaped_cpu: ticks((stat.cutime + stat.cstime).cast_unsigned()),
             ended: stat.state == 'Z' && stat.num_threads <= 1,
             name: stat.comm,
         }
@@ -47,31 +62,57 @@ impl Process {
 }
 
 impl Memory {
-    /// The sum over `pids`. A process that has ended meanwhile counts as nothing.
+    /// The sum over `pids`. A process that has ended meanwhile counts as nothing, and one that lives and cannot be
+    /// read is an error.
     pub fn of(pids: impl IntoIterator<Item = u32>) -> io::Result<Self> {
-        let mut total = Self::default();
+        let mut total = Self { rss_bytes: 0, pss_bytes: 0, pss_is_exact: true };
         for pid in pids {
-            let rollup = match procfs::process::Process::new(pid.cast_signed()).and_then(|found| found.smaps_rollup()) {
-                Ok(rollup) => rollup,
-                Err(error) if has_ended(&error) => continue,
-                Err(error) => return Err(io::Error::other(error)),
-            };
-            for map in rollup.memory_map_rollup {
-                let bytes = |field| map.extension.map.get(field).copied().unwrap_or(0);
-                total.rss_bytes += bytes("Rss");
-                total.pss_bytes += bytes("Pss");
+            if let Some(own) = Self::of_process(Path::new(&format!("/proc/{pid}")))? {
+                total.rss_bytes += own.rss_bytes;
+                total.pss_bytes += own.pss_bytes;
+                total.pss_is_exact &= own.pss_is_exact;
             }
         }
         Ok(total)
     }
+
+    fn of_process(folder: &Path) -> io::Result<Option<Self>> {
+        // Once its first thread has ended, a process's memory shows only through the others.
+        let threads = || -> Vec<PathBuf> {
+            std::fs::read_dir(folder.join("task")).into_iter().flatten().flatten().map(|entry| entry.path()).collect()
+        };
+        if let Some(found) = Self::of_thread(folder).or_else(|| threads().iter().find_map(|it| Self::of_thread(it))) {
+            return Ok(Some(found));
+        }
+        let is_running = |thread: &PathBuf| {
+            Stat::from_file(thread.join("stat")).is_ok_and(|stat| stat.flags & StatFlags::PF_EXITING.bits() == 0)
+        };
+        if threads().iter().any(is_running) {
+            return Err(io::Error::other(format!("{} shows no memory", folder.display())));
+        }
+        Ok(None)
+    }
+
+    fn of_thread(folder: &Path) -> Option<Self> {
+        let exact = || {
+            let rollup = SmapsRollup::from_file(folder.join("smaps_rollup")).ok()?.memory_map_rollup;
+            let fields = &rollup.iter().next()?.extension.map;
+            Some(Self { rss_bytes: *fields.get("Rss")?, pss_bytes: *fields.get("Pss")?, pss_is_exact: true })
+        };
+        exact().or_else(|| {
+            let rss_bytes = Status::from_file(folder.join("status")).ok()?.vmrss? << 10;
+            Some(Self { rss_bytes, pss_bytes: rss_bytes, pss_is_exact: false })
+        })
+    }
 }
 
-fn has_ended(error: &ProcError) -> bool {
-    match error {
-        ProcError::NotFound(_) => true,
-        ProcError::Io(error, _) => error.raw_os_error() == Some(libc::ESRCH),
-        _ => false,
-    }
+/// From the process's CPU clock, which counts nanoseconds where `stat` counts hundredths of a second.
+pub(super) fn cpu_time(pid: i32) -> Option<Duration> {
+    let (mut id, mut time) = (0, libc::timespec::default());
+    // SAFETY: each call writes one value, through a pointer to a local of that type.
+    let read =
+        unsafe { libc::clock_getcpuclockid(pid, &raw mut id) == 0 && libc::clock_gettime(id, &raw mut time) == 0 };
+    read.then_some(Duration::new(time.tv_sec.try_into().ok()?, time.tv_nsec.try_into().ok()?))
 }
 
 /// Every process that can be read. The `children` files would be quicker, but many kernels lack them.
@@ -82,16 +123,55 @@ pub(super) fn scan() -> io::Result<Vec<Process>> {
 
 /// The live processes below `root`, parents before their children.
 pub fn descendants(root: u32) -> io::Result<Vec<Process>> {
-    let mut by_parent: HashMap<u32, Vec<Process>> = HashMap::new();
-    for process in scan()? {
-        by_parent.entry(process.parent).or_default().push(process);
+    Ok(Census::below(root)?.live)
+}
+
+impl Census {
+    pub fn below(root: u32) -> io::Result<Self> {
+        let mut by_parent: HashMap<u32, Vec<Process>> = HashMap::new();
+        let mut adopted_cpu = Duration::ZERO;
+        for process in scan()? {
+            if process.pid == root {
+                adopted_cpu = process.reaped_cpu;
+            }
+            by_parent.entry(process.parent).or_default().push(process);
+        }
+        let mut found = by_parent.remove(&root).unwrap_or_default();
+        let mut next = 0;
+        while let Some(parent) = found.get(next).map(|process| process.pid) {
+            found.extend(by_parent.remove(&parent).unwrap_or_default());
+            next += 1;
+        }
+        let used = |process: &Process| {
+            cpu_time(process.pid.cast_signed()).map_or(process.cpu_time, |own| own + process.reaped_cpu)
+        };
+        let cpu_time = adopted_cpu + found.iter().map(used).sum::<Duration>();
+        found.retain(|process| !process.ended);
+        Ok(Self { live: found, cpu_time })
     }
-    let mut found = by_parent.remove(&root).unwrap_or_default();
-    let mut next = 0;
-    while let Some(parent) = found.get(next).map(|process| process.pid) {
-        found.extend(by_parent.remove(&parent).unwrap_or_default());
-        next += 1;
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A folder like a process's in `/proc`, with only these of this thread's files.
+    fn showing(names: &[&str]) -> io::Result<Option<Memory>> {
+        let folder = tempfile::tempdir().unwrap();
+        let thread = folder.path().join("task/1");
+        std::fs::create_dir_all(&thread).unwrap();
+        for name in names {
+            std::fs::write(thread.join(name), std::fs::read(format!("/proc/thread-self/{name}")).unwrap()).unwrap();
+        }
+        Memory::of_process(folder.path())
     }
-    found.retain(|process| !process.ended);
-    Ok(found)
+
+    #[test]
+    fn memory_that_cannot_be_read_is_never_zero() {
+        assert!(showing(&["stat", "status", "smaps_rollup"]).unwrap().unwrap().pss_is_exact);
+        let without_rollup = showing(&["stat", "status"]).unwrap().unwrap();
+        assert!(!without_rollup.pss_is_exact && without_rollup.rss_bytes > 1 << 20);
+        assert!(showing(&["stat"]).is_err());
+        assert!(showing(&[]).unwrap().is_none(), "it has ended");
+    }
 }

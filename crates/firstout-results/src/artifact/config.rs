@@ -1,11 +1,14 @@
 //! The settings of a run, with nothing secret or inherited in them.
 
+use crate::Text;
 use crate::stats::SEED;
 use crate::turn::MAX_BUFFERED_EVENTS;
 
 pub const EXPECTED_ANSWER: &str = "benchmark response complete";
 pub const PROMPT_LENGTH: usize = 128;
 const PROVIDER_DELAY_MS: u64 = 50;
+/// Two such gaps put an agent that holds the answer back well past the smallest difference that counts.
+const PROVIDER_PACE_MS: u64 = 15;
 
 stored! {
     /// How each sample is taken.
@@ -13,10 +16,13 @@ stored! {
         pub seed: u32,
         /// Null with a real Provider.
         pub provider_delay_ms: Option<u64>,
+        /// From one word of the measured answer to the next. Null with a real Provider.
+        #[serde(default)]
+        pub provider_pace_ms: Option<u64>,
         pub provider_connection: String,
         pub post_session_dwell_ms: u64,
         pub prompt_shape: String,
-        pub expected_answer: String,
+        pub expected_answer: Text,
         pub max_buffered_events: usize,
         /// Declared side requests come on top.
         pub provider_requests_per_session: usize,
@@ -50,17 +56,20 @@ stored! {
     }
 
     pub struct RealProvider {
-        pub base_url: String,
-        pub model: String,
+        pub base_url: Text,
+        pub model: Text,
         /// The variable's name, never its value.
-        pub key_variable: String,
+        pub key_variable: Text,
+        /// Of the provider file's settings, which tells a resumed gate whether they have changed.
+        #[serde(default)]
+        pub sha256: Option<String>,
     }
 
     /// A target as it was run.
     pub struct Variant {
         pub name: String,
         pub transport: Transport,
-        pub command: Vec<String>,
+        pub command: Vec<Text>,
         /// The variables that the target sets. Their values count in `sha256` only.
         pub env_names: Vec<String>,
         pub cli_path: String,
@@ -107,6 +116,7 @@ impl Protocol {
         Self {
             seed: SEED,
             provider_delay_ms: Some(PROVIDER_DELAY_MS),
+            provider_pace_ms: Some(PROVIDER_PACE_MS),
             provider_connection: "close".into(),
             post_session_dwell_ms: dwell_ms,
             prompt_shape: format!("{PROMPT_LENGTH} characters with a six-digit serial marker, padded with x"),

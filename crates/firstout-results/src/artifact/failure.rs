@@ -2,10 +2,12 @@
 
 use std::fmt;
 
+use crate::Text;
+
 stored! {
     pub struct Failure {
         pub code: FailureCode,
-        pub message: String,
+        pub message: Text,
     }
 }
 
@@ -35,11 +37,11 @@ stored_words! {
 }
 
 impl FailureCode {
-    pub fn because(self, message: impl Into<String>) -> Failure {
+    pub fn because(self, message: impl Into<Text>) -> Failure {
         Failure { code: self, message: message.into() }
     }
 
-    /// The stage in which it happens, and its likely cause.
+    /// The stage in which it happens, and its likely cause, unless its message is that cause.
     pub(crate) fn explain(self) -> (&'static str, &'static str) {
         const TURN: &str = "the turn";
         match self {
@@ -88,9 +90,7 @@ impl FailureCode {
             Self::ResidualProcess => {
                 ("cleanup", "the target leaves behind a process that left its group or ignores SIGTERM. It was killed.")
             }
-            Self::HarnessError => {
-                ("the harness", "the target broke a limit or a rule of the benchmark, or I/O failed.")
-            }
+            Self::HarnessError => ("the harness", ""),
         }
     }
 }
@@ -103,6 +103,6 @@ impl fmt::Display for FailureCode {
 
 impl From<std::io::Error> for Failure {
     fn from(error: std::io::Error) -> Self {
-        FailureCode::HarnessError.because(error.to_string())
+        FailureCode::HarnessError.because(&error)
     }
 }

@@ -1,16 +1,20 @@
 //! `result.json`: everything that a run found, and the only input of every report.
 
 mod config;
+mod credentials;
 mod decision;
 mod failure;
 mod platform;
 mod sample;
+mod text;
 
 pub use config::*;
+pub use credentials::*;
 pub use decision::*;
 pub use failure::*;
 pub use platform::*;
 pub use sample::*;
+pub use text::*;
 
 use crate::modes::{Baseline, Fatal, Gate, Mode, Paired, Profiled, Rss, Survey, Tune};
 
@@ -33,6 +37,8 @@ stored! {
         pub warnings: Vec<Warning>,
         #[serde(flatten)]
         pub body: Body,
+        #[serde(skip)]
+        pub credentials: Credentials,
     }
 
     #[serde(tag = "mode")]
@@ -112,6 +118,7 @@ impl Artifact {
             warnings: platform.warnings(),
             platform,
             body,
+            credentials: Credentials::default(),
         }
     }
 
@@ -127,10 +134,14 @@ impl Artifact {
 
     /// The exit code that the command which made this artifact gives.
     pub fn exit_code(&self) -> ExitCode {
+        let verdict = self.decision().outcome.exit_code();
         match &self.body {
+            _ if self.warnings.iter().any(Warning::is_harness_failure) && verdict != ExitCode::Failed => {
+                ExitCode::Invalid
+            }
             _ if self.status == Status::Interrupted => ExitCode::Interrupted,
             Body::Failed(fatal) if fatal.failure.code == FailureCode::InvalidConfiguration => ExitCode::Usage,
-            _ => self.decision().outcome.exit_code(),
+            _ => verdict,
         }
     }
 

@@ -1,6 +1,6 @@
 //! The machine, and what about it should make a reader careful.
 
-use std::fmt;
+use crate::{Text, text};
 
 /// Shares of all CPU time above which a run is called disturbed.
 const BUSY_PERCENT: f64 = 10.0;
@@ -48,7 +48,7 @@ pub enum Warning {
     NetworkNotIsolated { refused: bool },
     BusyHost { percent: f64 },
     StealTime { percent: f64 },
-    HarnessFailed { message: String },
+    HarnessFailed { message: Text },
 }
 
 impl Platform {
@@ -70,24 +70,28 @@ impl Platform {
     }
 }
 
-impl fmt::Display for Warning {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+impl Warning {
+    pub fn is_harness_failure(&self) -> bool {
+        matches!(self, Self::HarnessFailed { .. })
+    }
+
+    pub fn text(&self) -> Text {
         match self {
-            Self::NetworkNotIsolated { refused: true } => formatter.write_str(
+            Self::NetworkNotIsolated { refused: true } => text!(
                 "The network was not isolated, because this kernel refuses unprivileged namespaces. Targets could \
                  reach outside hosts, which can change their timing. Allow user namespaces, or run as root.",
             ),
             Self::NetworkNotIsolated { refused: false } => {
-                formatter.write_str("The network was not isolated: targets could reach outside hosts.")
+                text!("The network was not isolated: targets could reach outside hosts.")
             }
-            Self::HarnessFailed { message } => write!(formatter, "The run could not go on: {message}"),
-            Self::BusyHost { percent } => write!(
-                formatter,
-                "The host was busy: other processes used {percent:.0}% of its CPU time. Stop them and run again."
+            Self::HarnessFailed { message } => text!("firstout itself failed: {}", message.clone()),
+            Self::BusyHost { percent } => text!(
+                "The host was busy: other processes used {}% of its CPU time. Stop them and run again.",
+                percent.round()
             ),
-            Self::StealTime { percent } => write!(
-                formatter,
-                "The host was busy: the hypervisor took {percent:.0}% of its CPU time. Use a dedicated machine."
+            Self::StealTime { percent } => text!(
+                "The host was busy: the hypervisor took {}% of its CPU time. Use a dedicated machine.",
+                percent.round()
             ),
         }
     }

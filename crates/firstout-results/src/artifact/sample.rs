@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::turn::{Correlation, Output, Terminal};
-use crate::{Failure, FailureCode, Metric, Transport};
+use crate::{Failure, FailureCode, Metric, Text, Transport, text};
 
 stored! {
     #[derive(Default)]
@@ -30,8 +30,8 @@ stored! {
         pub failure: Option<Failure>,
         pub cleanup: CleanupEvidence,
         /// The end of what was no protocol message, kept on failure only.
-        pub stdout: Option<String>,
-        pub stderr: Option<String>,
+        pub stdout: Option<Text>,
+        pub stderr: Option<Text>,
         pub diagnostics: ProcessDiagnostics,
     }
 
@@ -45,11 +45,11 @@ stored! {
     #[derive(Default)]
     pub struct ProcessDiagnostics {
         /// As the agent gives them in `initialize`.
-        pub agent_name: Option<String>,
-        pub agent_version: Option<String>,
+        pub agent_name: Option<Text>,
+        pub agent_version: Option<Text>,
         /// Lines of stdout that held something other than a protocol message.
         pub stdout_noise_lines: usize,
-        pub first_stdout_noise: Option<String>,
+        pub first_stdout_noise: Option<Text>,
         /// The ACP child after each turn of a baseline.
         pub acp_child_pids: Vec<Vec<u32>>,
         /// Set when a process could not be verified as stopped, so its folder waited for the end of the run.
@@ -74,8 +74,10 @@ stored! {
     pub struct Resources {
         pub sessions: usize,
         pub process_count: usize,
-        pub rss_bytes: u64,
-        pub pss_bytes: u64,
+        /// Null if a process's could not be read, as is the next.
+        pub rss_bytes: Option<u64>,
+        pub pss_bytes: Option<u64>,
+        /// Of the processes that have ended, too.
         pub cpu_ms: f64,
         /// Whether memory had stopped changing. Null where nothing waits for that.
         pub settled: Option<bool>,
@@ -83,12 +85,12 @@ stored! {
 
     pub struct ProviderRequest {
         pub role: RequestRole,
-        /// The name under which a side request is declared.
+        /// The name under which a side request is declared, or `models` or `websocket`, which need no declaration.
         pub declared_as: Option<String>,
-        pub method: String,
+        pub method: Text,
         /// Without the query, which may hold a key.
-        pub path: String,
-        pub model: Option<String>,
+        pub path: Text,
+        pub model: Option<Text>,
         pub stream: bool,
         pub tools: usize,
         pub bytes: usize,
@@ -101,13 +103,13 @@ stored! {
     pub struct Session {
         /// From 1: the cold session comes first.
         pub ordinal: usize,
-        pub session_id: Option<String>,
-        pub prompt_id: Option<String>,
+        pub session_id: Option<Text>,
+        pub prompt_id: Option<Text>,
         pub timestamps: SessionTimestamps,
         pub timings: BTreeMap<Metric, Option<f64>>,
         pub first_output: Option<Output>,
         pub first_answer: Option<Output>,
-        pub final_answer_text: Option<String>,
+        pub final_answer_text: Option<Text>,
         pub terminal: Option<Terminal>,
         /// Requests since its prompt that are no declared side request. Null with a real Provider.
         pub provider_request_count: Option<usize>,
@@ -138,8 +140,11 @@ stored! {
         /// How long the fake Provider really waited.
         pub provider_delay_ms: Option<f64>,
         pub correlation: Correlation,
+        /// In how many updates the answer came.
+        #[serde(default)]
+        pub answer_chunks: Option<usize>,
         /// The start of the first text that the agent made up itself. It is never timed.
-        pub first_local_text: Option<String>,
+        pub first_local_text: Option<Text>,
     }
 }
 
@@ -194,8 +199,8 @@ impl ProcessRun {
                 let raw = metric.of(self, session);
                 let value = raw.filter(|value| value.is_finite() && (*value >= 0.0 || metric.may_be_negative()));
                 if value.is_none() && (raw.is_some() || session.needs(metric)) {
-                    let found = raw.map_or("missing".into(), |raw| raw.to_string());
-                    session.failure.get_or_insert(FailureCode::HarnessError.because(format!("{metric} is {found}")));
+                    let found = raw.map_or("missing".into(), Text::from);
+                    session.failure.get_or_insert(FailureCode::HarnessError.because(text!("{} is {}", metric, found)));
                 }
                 session.timings.insert(metric, value);
             }

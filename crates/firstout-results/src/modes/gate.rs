@@ -3,9 +3,12 @@
 use std::collections::BTreeMap;
 
 use super::{Design, GateStatus, Mode, Paired};
-use crate::stats::MATERIAL_MS;
+use crate::stats::{MATERIAL_MS, OrderSensitivity};
 use crate::words::{count, range, signed};
 use crate::{Arms, Body, Decision, FailureCode, Metric, Outcome, ProcessRun, RealProvider, Timeouts, Variant};
+
+/// The metrics that may not get worse at 0 ms dwell.
+const NON_INFERIOR: [Metric; 2] = [Metric::ProcessToSessionReadyMs, Metric::PromptToFirstModelOutputMs];
 
 /// The finished experiments.
 pub type Evidence = BTreeMap<Experiment, Body>;
@@ -117,7 +120,7 @@ impl Step {
             Self::Baseline => "Does the control's first prompt pay a one-time cost?",
             Self::NonInferiority => "At 0 ms dwell, is the candidate no slower?",
             Self::Improvement => "At 100 ms dwell, is the candidate materially faster?",
-            Self::Diagnostic => "Is the 500 ms diagnostic valid?",
+            Self::Diagnostic => "Is the 500 ms diagnostic, which decides nothing, valid?",
             Self::Validity => "Are all 60 pairs valid, clean and insensitive to order?",
             Self::Memory => "Is idle memory within its limits?",
             Self::RealProvider => "Do both work against a real Provider?",
@@ -156,7 +159,7 @@ impl Step {
             Some(Check::new(judge(interval.low_ms, delta, interval.high_ms), figures))
         };
         match self {
-            Self::NonInferiority => [Metric::ProcessToSessionReadyMs, Metric::PromptToFirstModelOutputMs]
+            Self::NonInferiority => NON_INFERIOR
                 .into_iter()
                 .map(|metric| {
                     latency(metric, "the upper bound may be at most +10", |low, _, high| {
@@ -173,7 +176,9 @@ impl Step {
             Self::Validity => Some(validity(paired)),
             _ => {
                 let rule = format!("{pairs} valid pairs at {dwell} ms dwell, whose latency decides nothing");
-                Some(vec![latency(Metric::PRIMARY, &rule, |_, _, _| GateStatus::Passed)?])
+                let mut checks = vec![latency(Metric::PRIMARY, &rule, |_, _, _| GateStatus::Passed)?];
+                checks.extend((self == Self::RealProvider).then(|| streaming(paired)));
+                Some(checks)
             }
         }
     }
@@ -205,13 +210,44 @@ fn validity(paired: &Paired) -> Vec<Check> {
     let (dwell, pairs) = (paired.config.protocol.post_session_dwell_ms, paired.summary.valid_pairs);
     // A declared side request leaves a sample valid, but preparation may make no request at all.
     let (faults, in_words) = faults(&paired.processes());
-    let sensitive = paired.metric(Metric::PRIMARY).is_some_and(|primary| primary.order_sensitivity.order_sensitive);
-    let order =
-        if sensitive { paired.decision().reasons.get(1).map_or("", String::as_str) } else { "not order sensitive." };
-    vec![
-        Check::new(GateStatus::of(faults == 0, false), format!("{dwell} ms dwell: {pairs} valid pairs, {in_words}")),
-        Check::new(GateStatus::of(!sensitive, true), format!("{dwell} ms dwell: {order}")),
-    ]
+    let mut checks = vec![Check::new(
+        GateStatus::of(faults == 0, false),
+        format!("{dwell} ms dwell: {pairs} valid pairs, {in_words}"),
+    )];
+    let deciding = [Metric::PRIMARY].into_iter().chain(NON_INFERIOR.into_iter().filter(|_| dwell == 0));
+    for metric in deciding {
+        let order = paired.metric(metric).map(|compared| compared.order_sensitivity).filter(|it| it.order_sensitive);
+        let figures = |order: OrderSensitivity| format!("{dwell} ms dwell, {}: {}", metric.label(), order.in_words());
+        checks.extend(order.map(|order| Check::new(GateStatus::Undecided, figures(order))));
+    }
+    if checks.len() == 1 {
+        checks.push(Check::new(GateStatus::Passed, format!("{dwell} ms dwell: not order sensitive.")));
+    }
+    checks
+}
+
+/// A real Provider's requests are out of sight, so streaming shows only as an answer that comes in several pieces.
+fn streaming(paired: &Paired) -> Check {
+    let chunks = paired.samples.values(|run| Some(run.sessions.first()?.diagnostics.answer_chunks? as f64));
+    let streamed = |arm: fn(&Arms<f64>) -> f64| chunks.iter().filter(|(_, arms)| arm(arms) > 1.0).count();
+    let (control, candidate, pairs) = (streamed(|arms| arms.control), streamed(|arms| arms.candidate), chunks.len());
+    let figures = format!("Answers that came in several pieces, of {pairs}: control {control}, candidate {candidate}.");
+    match (2 * control > pairs, candidate) {
+        (true, 0) => Check::new(GateStatus::Failed, figures + " The candidate does not stream."),
+        (false, 0) => Check::new(GateStatus::Passed, figures + " Streaming is unchecked: ask for a longer answer."),
+        _ => Check::new(GateStatus::Passed, figures),
+    }
+}
+
+impl StepResult {
+    /// Whether the tree ends here. The diagnostic decides nothing, so the tree only waits for it to have run.
+    fn stops(&self) -> bool {
+        if self.step == Step::Diagnostic {
+            self.status == GateStatus::NotRun
+        } else {
+            self.status != GateStatus::Passed
+        }
+    }
 }
 
 impl Gate {
@@ -248,7 +284,7 @@ impl Gate {
                     break;
                 }
             }
-            if result.status != GateStatus::Passed {
+            if result.stops() {
                 break;
             }
         }
@@ -258,10 +294,12 @@ impl Gate {
         wanted
     }
 
+    pub fn stopping_step(&self) -> Option<&StepResult> {
+        self.steps.iter().find(|step| step.stops())
+    }
+
     fn decide(&self) -> Decision {
-        let Some(StepResult { step, status, checks }) =
-            self.steps.iter().find(|step| step.status != GateStatus::Passed)
-        else {
+        let Some(StepResult { step, status, checks }) = self.stopping_step() else {
             return Decision::new(Outcome::MayBePublished, "Every gate ran and passed: the change may be published.");
         };
         let verdict = match status {

@@ -92,7 +92,7 @@ impl Fatal {
 impl Mode for Fatal {
     fn summarize(&mut self) {
         self.summary.failures_by_code = [(self.failure.code, 1)].into();
-        self.summary.decision = Decision::new(Outcome::Invalid, &self.failure.message);
+        self.summary.decision = Decision::new(Outcome::Invalid, self.failure.message.shared());
     }
 
     fn variants(&self) -> Vec<&Variant> {

@@ -286,16 +286,7 @@ impl Paired {
             Finding::TooNoisy => Decision::new(Outcome::Inconclusive, format!("Too noisy to tell: {figures}.")),
         };
         if formal && order.order_sensitive {
-            let [ab, ba] =
-                [order.ab_median_delta_ms, order.ba_median_delta_ms].map(|ms| signed(ms.unwrap_or_default()));
-            let reading = if order.gap_exceeds_noise {
-                "That gap exceeds noise (Mann-Whitney, 5%), so one run affects the next."
-            } else {
-                "Noise can explain that gap (Mann-Whitney, 5%); --explore does not apply this rule."
-            };
-            decision
-                .reasons
-                .push(format!("The delta is {ab} ms with the control first and {ba} ms with it second. {reading}"));
+            decision.reasons.push(order.in_words());
         }
         if Finding::of(primary.interval(self.config.design)).moved() && !primary.finding.moved() {
             let (wins, losses) = (primary.candidate_wins, primary.control_wins);

@@ -49,7 +49,8 @@ stored! {
     pub struct MemoryLevel {
         pub sessions: usize,
         pub rss_mib: Arms<Distribution>,
-        pub pss_mib: Arms<Distribution>,
+        /// Null if it could not be read.
+        pub pss_mib: Option<Arms<Distribution>>,
     }
 
     pub struct MemoryGate {
@@ -89,11 +90,11 @@ impl Rss {
     }
 
     fn level(&self, index: usize) -> Option<MemoryLevel> {
-        let arms = |bytes: fn(&Resources) -> u64| {
-            let values = self.samples.values(|run| run.resources.get(index).map(bytes).map(mebibytes));
+        let arms = |bytes: fn(&Resources) -> Option<u64>| {
+            let values = self.samples.values(|run| run.resources.get(index).and_then(bytes).map(mebibytes));
             distributions(&values)
         };
-        let (rss_mib, pss_mib) = (arms(|reading| reading.rss_bytes)?, arms(|reading| reading.pss_bytes)?);
+        let (rss_mib, pss_mib) = (arms(|reading| reading.rss_bytes)?, arms(|reading| reading.pss_bytes));
         Some(MemoryLevel { sessions: self.config.session_counts[index], rss_mib, pss_mib })
     }
 
@@ -103,7 +104,7 @@ impl Rss {
         let figure =
             |one: f64, many: f64| if kind == MemoryGateKind::SingleSession { one } else { (many - one) / added };
         let of_run = |run: &ProcessRun| {
-            Some(figure(mebibytes(run.resources.first()?.rss_bytes), mebibytes(run.resources.last()?.rss_bytes)))
+            Some(figure(mebibytes(run.resources.first()?.rss_bytes?), mebibytes(run.resources.last()?.rss_bytes?)))
         };
         let gap = |level: &MemoryLevel| level.rss_mib.candidate.p50 - level.rss_mib.control.p50;
         let delta_mib = figure(gap(first), gap(last));

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::{Mode, Series, failures_by_code, invalidity};
 use crate::stats::Distribution;
-use crate::{Decision, FailureCode, Outcome, ProcessRun, Protocol, Resources, Variant, words};
+use crate::{Decision, FailureCode, Outcome, ProcessRun, Protocol, REDACTED, Resources, Variant, words};
 
 stored! {
     pub struct Survey {
@@ -58,19 +58,22 @@ impl Survey {
 
     fn summarize_target(&self, variant: &Variant) -> TargetSummary {
         let runs: Vec<_> = self.runs.iter().filter(|run| run.variant == variant.name).collect();
-        let resource = |figure: fn(&Resources) -> f64| {
+        let resource = |figure: fn(&Resources) -> Option<f64>| {
             Distribution::of(
-                runs.iter().filter(|run| run.is_valid()).filter_map(|run| run.resources.first().map(figure)),
+                runs.iter().filter(|run| run.is_valid()).filter_map(|run| run.resources.first().and_then(figure)),
             )
         };
-        let own_word = runs.iter().find_map(|run| run.diagnostics.agent_version.clone());
+        let own_word = runs
+            .iter()
+            .find_map(|run| run.diagnostics.agent_version.as_ref())
+            .filter(|version| version.shared() != REDACTED);
         TargetSummary {
             variant: variant.name.clone(),
-            version: own_word.or_else(|| variant.package_version.clone()),
+            version: own_word.map(ToString::to_string).or_else(|| variant.package_version.clone()),
             series: Series::of(self.config.measured_runs, &runs),
-            rss_bytes: resource(|reading| reading.rss_bytes as f64),
-            pss_bytes: resource(|reading| reading.pss_bytes as f64),
-            cpu_ms: resource(|reading| reading.cpu_ms),
+            rss_bytes: resource(|reading| Some(reading.rss_bytes? as f64)),
+            pss_bytes: resource(|reading| Some(reading.pss_bytes? as f64)),
+            cpu_ms: resource(|reading| Some(reading.cpu_ms)),
         }
     }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::{Mode, Paired, PairedMetric, failures_by_code};
 use crate::stats::median;
 use crate::words::{ms, number};
-use crate::{Decision, FailureCode, Metric, Outcome, ProcessRun, Variant};
+use crate::{Decision, FailureCode, Metric, Outcome, ProcessRun, Text, Variant};
 
 /// A combination is advised unless it leaves this many times the share of the wait that another trial leaves.
 /// Trials run one after another, so smaller gaps between them are drift.
@@ -20,6 +20,9 @@ stored! {
 
     pub struct TuneConfig {
         pub variant: Variant,
+        /// The agent's id in the ACP registry.
+        #[serde(default)]
+        pub registry_id: Option<Text>,
         /// For each trial, which may stop sooner.
         pub max_pairs: usize,
         pub remedies: Vec<DeclaredRemedy>,
@@ -27,10 +30,10 @@ stored! {
 
     pub struct DeclaredRemedy {
         pub name: String,
-        pub price: String,
+        pub price: Text,
         pub uses_spare: bool,
         /// Why it does not fit this installation.
-        pub skipped: Option<String>,
+        pub skipped: Option<Text>,
     }
 
     /// The target as installed, against the target with some remedies.
@@ -42,9 +45,9 @@ stored! {
 
     /// How a user starts the agent with those remedies.
     pub struct Setup {
-        pub command: Vec<String>,
+        pub command: Vec<Text>,
         /// Only the variables that the remedies add.
-        pub env: BTreeMap<String, String>,
+        pub env: BTreeMap<String, Text>,
     }
 
     #[derive(Default)]
@@ -92,7 +95,7 @@ impl Trial {
     pub fn spare_bytes(&self) -> Option<f64> {
         let candidates = self.comparison.samples.pairs.iter().filter_map(|pair| pair.arms.candidate.as_ref());
         let idle = candidates.flat_map(|run| &run.resources).filter(|reading| reading.sessions == 0);
-        median(idle.map(|reading| reading.pss_bytes as f64))
+        median(idle.filter_map(|reading| Some(reading.pss_bytes? as f64)))
     }
 
     /// A remedy that breaks the agent is a finding. An agent that fails without it, or a tree that could
@@ -165,10 +168,11 @@ impl Tune {
 }
 
 impl Setup {
-    pub fn shell_command(&self) -> String {
-        let variables = self.env.iter().map(|(name, value)| format!("{name}={value}"));
+    /// With each value as `read` gives it.
+    pub(crate) fn shell_command(&self, read: impl Fn(&Text) -> String) -> String {
+        let variables = self.env.iter().map(|(name, value)| format!("{name}={}", read(value)));
         let prefix = (!self.env.is_empty()).then(|| "env".to_owned());
-        let words = prefix.into_iter().chain(variables).chain(self.command.iter().cloned());
+        let words = prefix.into_iter().chain(variables).chain(self.command.iter().map(&read));
         words.map(|word| quoted(&word)).collect::<Vec<_>>().join(" ")
     }
 }
@@ -185,7 +189,7 @@ impl Mode for Tune {
         let advice = self.advised_trial().filter(|_| decision.outcome == Outcome::Improved).map(|trial| Advice {
             remedies: trial.remedies.clone(),
             setup: trial.setup.clone(),
-            shell_command: trial.setup.shell_command(),
+            shell_command: trial.setup.shell_command(Text::to_string),
         });
         self.summary = TuneSummary { failures_by_code: failures_by_code(self.processes()), advice, decision };
     }

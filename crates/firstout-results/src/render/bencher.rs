@@ -4,7 +4,7 @@ use serde_json::{Map, Value, json};
 
 use crate::modes::Series;
 use crate::stats::Distribution;
-use crate::{Artifact, Body, Outcome};
+use crate::{Arms, Artifact, Body, Outcome, Variant};
 
 /// Bencher's built-in `latency` measure counts nanoseconds.
 const NANOSECONDS_PER_MS: f64 = 1e6;
@@ -34,16 +34,16 @@ pub fn bencher(artifact: &Artifact) -> Result<String, &'static str> {
         Body::Single(baseline) => add_series(&baseline.config.variant.name, &baseline.summary.series),
         Body::Paired(paired) => {
             for (metric, scopes) in &paired.summary.metrics {
-                for (arm, figure) in scopes.all.arms.as_ref().named() {
-                    add(format!("{arm}/{metric}"), "latency", figure, NANOSECONDS_PER_MS);
+                for (name, figure) in by_target(&paired.config.variants, scopes.all.arms) {
+                    add(format!("{name}/{metric}"), "latency", &figure, NANOSECONDS_PER_MS);
                 }
             }
         }
         Body::Rss(rss) => {
             for level in &rss.summary.levels {
-                for (measure, arms) in [("rss-mib", level.rss_mib), ("pss-mib", level.pss_mib)] {
-                    for (arm, figure) in arms.named() {
-                        add(format!("{arm}/{}-sessions", level.sessions), measure, &figure, 1.0);
+                for (measure, arms) in [("rss-mib", Some(level.rss_mib)), ("pss-mib", level.pss_mib)] {
+                    for (name, figure) in arms.into_iter().flat_map(|arms| by_target(&rss.config.variants, arms)) {
+                        add(format!("{name}/{}-sessions", level.sessions), measure, &figure, 1.0);
                     }
                 }
             }
@@ -51,4 +51,14 @@ pub fn bencher(artifact: &Artifact) -> Result<String, &'static str> {
         _ => return Err("only a result of measure, baseline, compare or rss has figures to track"),
     }
     Ok(format!("{:#}\n", Value::Object(benchmarks)))
+}
+
+/// Bencher follows a figure by its name, which must therefore be the one that `measure` gives the same target.
+/// Of two targets with one name, the candidate is the commit's own.
+fn by_target(variants: &Arms<Variant>, figures: Arms<Distribution>) -> [(String, Distribution); 2] {
+    let Arms { mut control, candidate } = variants.as_ref().map(|variant| variant.name.clone());
+    if control == candidate {
+        control += " (control)";
+    }
+    [(control, figures.control), (candidate, figures.candidate)]
 }

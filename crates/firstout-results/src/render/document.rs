@@ -1,12 +1,13 @@
 //! A report before it has a format. Every string is plain text, and may be hostile.
 
 use super::waterfall::Waterfall;
-use crate::Stage;
 use crate::stats::Interval;
+use crate::{REDACTED, Stage};
 
 pub(super) struct Document {
     pub(super) title: String,
     pub(super) blocks: Vec<Block>,
+    pub(super) has_private_parts: bool,
 }
 
 pub(super) enum Block {
@@ -69,6 +70,20 @@ pub(super) struct Branch {
     pub(super) answer: String,
     pub(super) tone: Tone,
     pub(super) lines: Vec<String>,
+}
+
+impl Block {
+    pub(super) fn has_redaction(&self) -> bool {
+        match self {
+            Self::Verdict(_, text)
+            | Self::Text(text)
+            | Self::Note(text)
+            | Self::Warning(text)
+            | Self::Output { text, .. }
+            | Self::Code { text, .. } => text.contains(REDACTED),
+            _ => false,
+        }
+    }
 }
 
 impl Table {

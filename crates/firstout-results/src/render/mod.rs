@@ -8,27 +8,39 @@ mod content;
 mod document;
 mod html;
 mod markdown;
+mod reader;
 mod text;
 mod trace;
 mod waterfall;
 
 pub use bencher::bencher;
 pub use document::inert;
+pub use reader::Audience;
 pub use text::Terminal;
 pub use trace::trace;
 
 use crate::Artifact;
 
-pub fn text(artifact: &Artifact, terminal: Terminal) -> String {
-    text::write(&content::of(artifact), terminal)
+/// The file beside a result that holds what its shared reports leave out.
+pub const OWNERS_LOG: &str = "diagnostics.log";
+
+pub fn text(artifact: &Artifact, terminal: Terminal, audience: Audience) -> String {
+    text::write(&content::of(artifact, audience), terminal)
+}
+
+/// The owner's report with all of a target's output. `None` if it would show no more than the shared reports.
+pub fn owners_log(artifact: &Artifact) -> Option<String> {
+    let document = content::of(artifact, Audience::Owner);
+    let heading = "This file may hold secrets. Do not share it.\n\n";
+    document.has_private_parts.then(|| heading.to_owned() + &text::write_in_full(&document))
 }
 
 /// Fit for a pull request comment.
 pub fn markdown(artifact: &Artifact) -> String {
-    markdown::write(&content::of(artifact))
+    markdown::write(&content::of(artifact, Audience::Anyone))
 }
 
 /// One file, with no script and no request.
 pub fn html(artifact: &Artifact) -> String {
-    html::write(&content::of(artifact))
+    html::write(&content::of(artifact, Audience::Anyone))
 }

@@ -6,7 +6,7 @@ use super::document::{Bar, Block, Branch, Document, Table, Tone, inert, inline};
 use crate::Stage;
 use crate::words::ms;
 
-/// Lines of a process's output that a summary shows. The artifact has more.
+/// Lines of a process's output that a summary shows. The owner's log has more.
 const OUTPUT_LINES: usize = 12;
 
 #[derive(Debug, Clone, Copy)]
@@ -16,15 +16,23 @@ pub struct Terminal {
 }
 
 pub(super) fn write(document: &Document, terminal: Terminal) -> String {
-    let parts: Vec<_> = document.blocks.iter().filter_map(|block| terminal.block(block)).collect();
-    parts.join("\n\n") + "\n"
+    terminal.blocks(document, OUTPUT_LINES)
+}
+
+pub(super) fn write_in_full(document: &Document) -> String {
+    Terminal::PLAIN.blocks(document, usize::MAX)
 }
 
 impl Terminal {
     /// For text that goes into a file.
     pub const PLAIN: Self = Self { color: false, columns: 100 };
 
-    fn block(self, block: &Block) -> Option<String> {
+    fn blocks(self, document: &Document, output_lines: usize) -> String {
+        let parts: Vec<_> = document.blocks.iter().filter_map(|block| self.block(block, output_lines)).collect();
+        parts.join("\n\n") + "\n"
+    }
+
+    fn block(self, block: &Block, output_lines: usize) -> Option<String> {
         Some(match block {
             Block::Verdict(tone, text) => self.paint(tone_color(*tone), &self.wrap(text, "")),
             Block::Heading(text) => self.paint("1", &inline(text)),
@@ -34,7 +42,7 @@ impl Terminal {
             Block::Table(table) => self.table(table),
             Block::Output { label, text } => {
                 let text = inert(text.trim_end());
-                let lines = text.lines().skip(text.lines().count().saturating_sub(OUTPUT_LINES));
+                let lines = text.lines().skip(text.lines().count().saturating_sub(output_lines));
                 lines.fold(format!("{}:", inline(label)), |shown, line| format!("{shown}\n  | {line}"))
             }
             Block::Code { label, text } => format!("{}:\n\n{}", inline(label), inert(text)),

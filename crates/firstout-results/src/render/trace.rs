@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::{Artifact, Body, Stage};
+use crate::{Artifact, Body, Stage, Text};
 
 /// The groups of tracks that come before the processes.
 const STAGES: usize = 1;
@@ -23,10 +23,10 @@ pub fn trace(artifact: &Artifact) -> Option<String> {
     }
     // Requests can overlap, which slices on one track must not.
     for (line, request) in (1..).zip(&run.provider_requests) {
-        events.push(track(REQUESTS, line, &request.path));
+        events.push(track(REQUESTS, line, request.path.shared()));
         events.push(slice(REQUESTS, line, &request.label(), request.arrival, request.ready.unwrap_or(request.arrival)));
     }
-    for (index, (process, name)) in timeline.processes.iter().zip(timeline.names()).enumerate() {
+    for (index, (process, name)) in timeline.processes.iter().zip(timeline.names(Text::to_string)).enumerate() {
         let (id, end) = (REQUESTS + 1 + index, process.end_by(timeline.sampling.ended));
         let usage = process.usage(process.began, end);
         let mut life = slice(id, 1, &name, process.began, end);

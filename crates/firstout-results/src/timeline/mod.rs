@@ -7,7 +7,7 @@ use std::collections::HashMap;
 
 pub use costs::{Cost, Holder};
 
-use crate::{ProcessRun, ProviderRequest, RequestRole, Stage};
+use crate::{ProcessRun, ProviderRequest, RequestRole, Stage, Text};
 
 stored! {
     #[derive(Default)]
@@ -42,8 +42,8 @@ stored! {
         /// The index of the entry that started this one, or that it replaced.
         pub parent: Option<usize>,
         /// A file name, as is the script. No other argument is stored.
-        pub program: String,
-        pub script: Option<String>,
+        pub program: Text,
+        pub script: Option<Text>,
         pub began: f64,
         /// Null if it was alive when the sample ended.
         pub ended: Option<f64>,
@@ -122,10 +122,10 @@ impl Timeline {
     }
 
     /// A name for each process, numbered from the second of a kind on.
-    pub(crate) fn names(&self) -> Vec<String> {
+    pub(crate) fn names(&self, read: impl Fn(&Text) -> String) -> Vec<String> {
         let mut seen = HashMap::<_, usize>::new();
         let name = |process: &TimelineProcess| {
-            let name = match (&*process.program, &process.script) {
+            let name = match (&*read(&process.program), process.script.as_ref().map(&read)) {
                 ("", _) => "an unnamed process".into(),
                 (program, Some(script)) => format!("{program} {script}"),
                 (program, None) => program.into(),

@@ -5,7 +5,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::{Event, LocalMark, Payload, Update};
-use crate::{Failure, FailureCode};
+use crate::{Failure, FailureCode, Text, text};
 
 /// The events of one stream, in order.
 #[derive(Debug, Default)]
@@ -74,9 +74,10 @@ pub fn read_acceptance(status: u16, body: &[u8]) -> Result<String, Failure> {
         None if (200..300).contains(&status) && answer["stopReason"].is_string() => {
             Err(FailureCode::LegacyPromptResponse.because("the prompt was answered with a stopReason and no promptId"))
         }
-        _ => Err(FailureCode::PromptRejected.because(format!(
-            "expected 202 with a promptId and a lastEventId, and got {status} {}",
-            String::from_utf8_lossy(body)
+        _ => Err(FailureCode::PromptRejected.because(text!(
+            "expected 202 with a promptId and a lastEventId, and got {} {}",
+            status,
+            Text::private(String::from_utf8_lossy(body))
         ))),
     }
 }

@@ -4,8 +4,10 @@ mod daemon;
 mod tracker;
 mod update;
 
+use crate::Text;
+
 pub use daemon::{DaemonEvents, read_acceptance};
-pub use tracker::{MAX_BUFFERED_EVENTS, Tracker, Turn};
+pub use tracker::{MAX_BUFFERED_EVENTS, Tracker, Turn, error_code};
 pub use update::{LocalMark, Update};
 
 #[derive(Debug, Clone, PartialEq)]
@@ -29,8 +31,8 @@ stored! {
         pub kind: OutputKind,
         pub received_at_ms: f64,
         pub event_id: Option<u64>,
-        pub text: Option<String>,
-        pub tool_call_id: Option<String>,
+        pub text: Option<Text>,
+        pub tool_call_id: Option<Text>,
         /// The daemon's wall clock. No duration uses it.
         pub server_timestamp_ms: Option<f64>,
     }
@@ -39,9 +41,9 @@ stored! {
         pub kind: TerminalKind,
         pub received_at_ms: f64,
         pub event_id: Option<u64>,
-        pub stop_reason: Option<String>,
-        pub code: Option<String>,
-        pub message: Option<String>,
+        pub stop_reason: Option<Text>,
+        pub code: Option<Text>,
+        pub message: Option<Text>,
     }
 
     /// Counts of the events since the prompt.

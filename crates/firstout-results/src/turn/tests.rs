@@ -144,7 +144,8 @@ fn the_event_after_a_full_buffer_latches_the_failure() {
 fn an_error_fails_the_turn_even_after_output() {
     let error = json!({ "type": "turn_error", "promptId": "p", "data": { "code": -32603, "message": "boom" } });
     let failed = track(&[update(&answer("a")), error]).poll_end().unwrap().unwrap_err();
-    assert_eq!(failed, FailureCode::TurnError.because("the turn ended in an error (code -32603): boom"));
+    assert_eq!(failed, FailureCode::TurnError.because("the turn ended in an error (code -32603): [redacted]"));
+    assert!(failed.message.whole().ends_with("boom"));
 }
 
 #[test]

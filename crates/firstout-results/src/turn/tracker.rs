@@ -1,7 +1,7 @@
 //! The state of one turn.
 
 use super::{Correlation, Event, Output, OutputKind, Payload, Terminal, TerminalKind, Update};
-use crate::{Failure, FailureCode};
+use crate::{Failure, FailureCode, Text, text};
 
 /// Events that may arrive before the prompt's id is known.
 pub const MAX_BUFFERED_EVENTS: usize = 256;
@@ -16,6 +16,7 @@ pub struct Turn {
     pub first_output: Option<Output>,
     pub first_answer: Option<Output>,
     pub answer: String,
+    pub answer_chunks: usize,
     pub terminal: Option<Terminal>,
     pub first_local_text: Option<String>,
     pub correlation: Correlation,
@@ -77,14 +78,14 @@ impl Tracker {
     /// `None` while the turn goes on.
     pub fn poll_end(&self) -> Option<Result<(), Failure>> {
         if self.overflowed {
-            let message = format!("more than {MAX_BUFFERED_EVENTS} events arrived before the prompt was accepted");
+            let message = text!("more than {} events arrived before the prompt was accepted", MAX_BUFFERED_EVENTS);
             return Some(Err(FailureCode::EventBufferOverflow.because(message)));
         }
         let terminal = self.turn.terminal.as_ref()?;
         Some(if terminal.kind == TerminalKind::TurnError {
-            let code = terminal.code.as_ref().map(|code| format!(" (code {code})")).unwrap_or_default();
-            let message = terminal.message.as_deref().unwrap_or_default();
-            Err(FailureCode::TurnError.because(format!("the turn ended in an error{code}: {message}")))
+            let code = terminal.code.clone().map(|code| text!(" (code {})", code)).unwrap_or_default();
+            let message = terminal.message.clone().unwrap_or_default();
+            Err(FailureCode::TurnError.because(text!("the turn ended in an error{}: {}", code, message)))
         } else if self.turn.first_output.is_none() {
             Err(FailureCode::TerminalBeforeFirstOutput.because("the turn ended with no model output"))
         } else {
@@ -104,7 +105,7 @@ impl Tracker {
         };
         match payload {
             Payload::Update(Update::Output { kind, content }) if at_ms >= self.model_from_ms => {
-                let content_if = |wanted: bool| wanted.then(|| content.clone());
+                let content_if = |wanted: bool| wanted.then(|| Text::private(&content));
                 let output = || Output {
                     kind,
                     received_at_ms: at_ms,
@@ -117,6 +118,7 @@ impl Tracker {
                 if kind == OutputKind::AnswerText && turn.answer.len() < MAX_TEXT_BYTES {
                     turn.first_answer.get_or_insert_with(output);
                     turn.answer += &content;
+                    turn.answer_chunks += 1;
                 }
             }
             Payload::Update(Update::Output { content, .. } | Update::Local(content)) => {
@@ -128,9 +130,20 @@ impl Tracker {
             }
             Payload::Update(_) => {}
             Payload::Complete { stop_reason } => {
-                turn.terminal = end(TerminalKind::TurnComplete, stop_reason, None, None);
+                turn.terminal = end(TerminalKind::TurnComplete, stop_reason.map(Text::private), None, None);
             }
-            Payload::Error { code, message } => turn.terminal = end(TerminalKind::TurnError, None, code, Some(message)),
+            Payload::Error { code, message } => {
+                turn.terminal =
+                    end(TerminalKind::TurnError, None, code.as_deref().map(error_code), Some(Text::private(message)));
+            }
         }
     }
+}
+
+/// The codes that JSON-RPC reserves are harmless.
+pub fn error_code(code: &str) -> Text {
+    code.parse()
+        .ok()
+        .filter(|code: &i32| (-32_768..=-32_000).contains(code))
+        .map_or_else(|| Text::private(code), Text::from)
 }

@@ -1,5 +1,7 @@
 use firstout_results::modes::{Evidence, Experiment, Gate, GateConfig, GateStatus, Step};
-use firstout_results::{Artifact, Body, FailureCode, Outcome, ProviderRequest, RealProvider, RequestRole, Timeouts};
+use firstout_results::{
+    Arms, Artifact, Body, FailureCode, Outcome, ProviderRequest, RealProvider, RequestRole, Timeouts,
+};
 
 use crate::invented::{USUAL, artifact, baseline, comparison, memory, shifted, variants, wide};
 
@@ -13,7 +15,8 @@ fn passing(experiment: Experiment) -> Artifact {
 
 /// Runs the tree with passing experiments, but for `changed`. Returns the gate and the experiments it asked for.
 pub(crate) fn walk(has_provider: bool, changed: Option<(Experiment, &Artifact)>) -> (Gate, usize) {
-    let provider = RealProvider { base_url: "http://127.0.0.1".into(), model: "m".into(), key_variable: "K".into() };
+    let provider =
+        RealProvider { base_url: "http://127.0.0.1".into(), model: "m".into(), key_variable: "K".into(), sha256: None };
     let real_provider = has_provider.then_some(provider);
     let mut gate =
         Gate::new(GateConfig { timeouts_ms: Timeouts::new(None), settle_ms: 1, real_provider, variants: variants() });
@@ -91,12 +94,43 @@ fn order_sensitivity_and_a_declared_request_in_the_preload_window_stop_at_validi
 #[test]
 fn a_leak_and_any_failed_sample_stop_the_tree() {
     assert_stops(Experiment::Rss, &memory(true, |_, sessions| 1024 * sessions), Step::Memory, Outcome::Failed, 5);
-    for (experiment, step, asked) in
-        [(Experiment::Dwell500, Step::Diagnostic, 4), (Experiment::RealDwell100, Step::RealProvider, 6)]
-    {
-        let broken = spoiled(experiment, |run| run.failure = Some(FailureCode::TurnError.because("invented")));
-        assert_stops(experiment, &broken, step, Outcome::Invalid, asked);
-    }
+    assert_stops(Experiment::RealDwell100, &broken(Experiment::RealDwell100), Step::RealProvider, Outcome::Invalid, 6);
+}
+
+fn broken(experiment: Experiment) -> Artifact {
+    spoiled(experiment, |run| run.failure = Some(FailureCode::TurnError.because("invented")))
+}
+
+#[test]
+fn a_diagnostic_that_fails_is_shown_and_blocks_nothing() {
+    let (gate, _) = walk(true, Some((Experiment::Dwell500, &broken(Experiment::Dwell500))));
+    assert_eq!((gate.steps[3].status, gate.summary.decision.outcome), (GateStatus::Invalid, Outcome::MayBePublished));
+}
+
+#[test]
+fn order_sensitivity_in_any_deciding_metric_stops_at_validity() {
+    // The total gains 50 ms or more in either order.
+    let by_order = comparison(0, 30, |index| {
+        let mut stages = shifted(3, if index % 2 == 1 { -30.0 } else { 1.0 });
+        stages[0] -= 51.0;
+        stages
+    });
+    assert_stops(Experiment::Dwell0, &by_order, Step::Validity, Outcome::Undecided, 4);
+}
+
+#[test]
+fn a_candidate_that_stops_streaming_fails_with_a_real_provider() {
+    let with_chunks = |control, candidate| {
+        let Body::Paired(mut paired) = passing(Experiment::RealDwell100).body else { panic!() };
+        for Arms { control: old, candidate: new } in paired.samples.pairs.iter_mut().map(|pair| &mut pair.arms) {
+            for (run, chunks) in [(old, control), (new, candidate)] {
+                run.as_mut().unwrap().sessions[0].diagnostics.answer_chunks = Some(chunks);
+            }
+        }
+        walk(true, Some((Experiment::RealDwell100, &artifact(Body::Paired(paired))))).0.summary.decision.outcome
+    };
+    let outcomes = [with_chunks(4, 1), with_chunks(4, 3), with_chunks(1, 1)];
+    assert_eq!(outcomes, [Outcome::Failed, Outcome::MayBePublished, Outcome::MayBePublished]);
 }
 
 #[test]

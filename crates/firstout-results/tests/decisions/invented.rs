@@ -3,7 +3,7 @@
 use firstout_results::modes::{Baseline, Order, Pair, Paired, PairedConfig, Rss};
 use firstout_results::{
     Arms, Artifact, Body, CachePolicy, CleanupEvidence, CompileCache, FailureCode, NetworkKind, Platform, ProcessRun,
-    ProcessTimestamps, Protocol, Resources, Session, SessionTimestamps, Status, Timeouts, Transport, Variant,
+    ProcessTimestamps, Protocol, Resources, Session, SessionTimestamps, Status, Text, Timeouts, Transport, Variant,
 };
 
 /// Start-up, new session, dwell, prompt to request, Provider delay and delivery.
@@ -58,7 +58,7 @@ pub(crate) fn variant(name: &str) -> Variant {
     Variant {
         name: name.into(),
         transport: Transport::Stdio,
-        command: vec![name.into()],
+        command: vec![Text::harmless(name)],
         env_names: Vec::new(),
         cli_path: name.into(),
         realpath: name.into(),
@@ -142,8 +142,8 @@ pub(crate) fn memory(settled: bool, extra_kib: impl Fn(usize, usize) -> usize) -
                 Resources {
                     sessions,
                     process_count: 1,
-                    rss_bytes,
-                    pss_bytes: rss_bytes / 2,
+                    rss_bytes: Some(rss_bytes),
+                    pss_bytes: Some(rss_bytes / 2),
                     cpu_ms: 0.0,
                     settled: Some(settled),
                 }

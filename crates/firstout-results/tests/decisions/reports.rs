@@ -1,6 +1,8 @@
 use firstout_results::modes::{Experiment, Fatal, Survey};
-use firstout_results::render::{self, Terminal};
-use firstout_results::{Artifact, Body, ExitCode, FailureCode, HostLoad, NetworkKind, OpenError, ProcessRun, Status};
+use firstout_results::render::{self, Audience, Terminal};
+use firstout_results::{
+    Artifact, Body, ExitCode, FailureCode, HostLoad, NetworkKind, OpenError, ProcessRun, Status, Text,
+};
 use serde_json::Value;
 
 use crate::invented::{USUAL, artifact, baseline, comparison, failed, memory, protocol, run, shifted, variant, wide};
@@ -12,7 +14,7 @@ fn survey(name: &str) -> Artifact {
         .iter()
         .flat_map(|slow| [run(name, slow), run("quick", &[quick; 2])])
         .collect();
-    let stderr = Some(format!("{name}\n```\n"));
+    let stderr = Some(Text::harmless(format!("{name}\n```\n")));
     survey.warmup_runs =
         vec![ProcessRun { measured: false, stderr, ..failed("broken", FailureCode::DaemonExitedBeforeListen) }];
     artifact(Body::Survey(survey))
@@ -52,7 +54,7 @@ fn each_mode_fits_the_schema_and_reads_back_into_the_same_reports() {
         schema.validate(&json).unwrap();
         let reopened = Artifact::from_json(&artifact.to_json()).unwrap();
         assert_eq!(reopened, artifact);
-        insta::assert_snapshot!(mode, render::text(&reopened, Terminal::PLAIN));
+        insta::assert_snapshot!(mode, render::text(&reopened, Terminal::PLAIN, Audience::Anyone));
     }
 }
 
@@ -71,7 +73,7 @@ fn a_fatal_artifact_is_invalid_and_exits_by_its_cause() {
 fn hostile_text_stays_text() {
     let hostile = survey("<script>x</script>|\x1b[31m\u{9b}\u{202e}[a](b)");
     let (text, markdown, html) =
-        (render::text(&hostile, Terminal::PLAIN), render::markdown(&hostile), render::html(&hostile));
+        (render::text(&hostile, Terminal::PLAIN, Audience::Anyone), render::markdown(&hostile), render::html(&hostile));
     for report in [&text, &markdown, &html] {
         assert!(!report.contains(['\x1b', '\u{9b}', '\u{202e}']));
     }
@@ -87,7 +89,7 @@ fn a_killed_run_shows_its_samples_and_no_verdict() {
     paired.samples.pairs.pop();
     paired.summary = firstout_results::modes::Paired::new(paired.config.clone()).summary;
     let opened = Artifact::from_json(&Artifact::new(String::new(), platform, Body::Paired(paired)).to_json()).unwrap();
-    let text = render::text(&opened, Terminal::PLAIN);
+    let text = render::text(&opened, Terminal::PLAIN, Audience::Anyone);
     assert_eq!((opened.status, opened.exit_code()), (Status::Running, ExitCode::Invalid));
     assert!(text.contains("was killed") && text.contains("-40.0") && !text.contains("faster"), "{text}");
     assert!(render::bencher(&opened).is_err());
@@ -101,7 +103,7 @@ fn a_busy_or_open_host_is_warned_of() {
     assert_eq!(result.platform.warnings(), []);
     (result.platform.load_during_run, result.platform.network) = (load(40.0, 3.0), NetworkKind::IsolationRefused);
     result.warnings = result.platform.warnings();
-    let text = render::text(&result, Terminal::PLAIN);
+    let text = render::text(&result, Terminal::PLAIN, Audience::Anyone);
     assert!(["not isolated", "used 40%", "took 3%"].iter().all(|part| text.contains(part)), "{text}");
 }
 
@@ -110,7 +112,7 @@ fn bencher_gets_nanoseconds() {
     let result = comparison(0, 30, |index| shifted(3, index as f64));
     let exported: Value = serde_json::from_str(&render::bencher(&result).unwrap()).unwrap();
     let expected = serde_json::json!({ "latency": { "value": 215e6, "lower_value": 201e6, "upper_value": 230e6 } });
-    assert_eq!(exported["candidate/promptToProviderRequestArrivalMs"], expected);
+    assert_eq!(exported["new/promptToProviderRequestArrivalMs"], expected);
 }
 
 #[test]
@@ -122,4 +124,18 @@ fn files_that_cannot_be_opened_say_why() {
     assert!(matches!(open("{}"), OpenError::Foreign));
     assert!(matches!(open(&json.replace("\"version\": 1", "\"version\": 2")), OpenError::Newer(2)));
     assert!(matches!(open(&json.replace("\"failure\"", "\"gone\"")), OpenError::Damaged(_)));
+}
+
+#[test]
+fn bencher_names_a_figure_by_its_target() {
+    let names = |artifact: &Artifact| {
+        let exported: Value = serde_json::from_str(&render::bencher(artifact).unwrap()).unwrap();
+        let targets = exported.as_object().unwrap().keys().map(|name| name.split_once('/').unwrap().0.to_owned());
+        Vec::from_iter(targets.collect::<std::collections::BTreeSet<_>>())
+    };
+    let mut compared = noisy_comparison();
+    assert_eq!([names(&compared), names(&memory(true, |_, _| 0))], [["new", "old"]; 2]);
+    let Body::Paired(paired) = &mut compared.body else { panic!() };
+    paired.config.variants.control.name = "new".into();
+    assert_eq!(names(&compared), ["new", "new (control)"]);
 }

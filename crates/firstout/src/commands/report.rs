@@ -29,7 +29,7 @@ enum Format {
 pub(crate) fn run(Args { result, format }: &Args) -> ExitCode {
     let artifact = firstout_bench::read_artifact(result).map_err(|error| error.to_string());
     console::answer(artifact.and_then(|artifact| match format {
-        Format::Text => Ok(render::text(&artifact, console::terminal())),
+        Format::Text => Ok(render::text(&artifact, console::terminal(), render::Audience::Anyone)),
         Format::Markdown => Ok(render::markdown(&artifact)),
         Format::Html => Ok(render::html(&artifact)),
         Format::Bencher => render::bencher(&artifact).map_err(String::from),

@@ -24,7 +24,7 @@ fn an_exploration_stops_early_and_runs_the_order_it_records() {
 
     let exported = lab.run_as_is(&format!("report {} --format bencher", run.out.display())).exited(0);
     let exported: Value = serde_json::from_str(&exported.stdout).unwrap();
-    assert!(number(&exported[format!("candidate/{REQUEST}")]["latency"]["value"]) >= 300e6);
+    assert!(number(&exported[format!("slow/{REQUEST}")]["latency"]["value"]) >= 300e6);
     run.says(&["slower from prompt to request", "Where it changed:", "feeds no gate"]);
 }
 

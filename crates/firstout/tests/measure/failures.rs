@@ -40,7 +40,6 @@ fn daemon_exited_before_listen_gives_the_exit_code_and_stderr() {
     for script in [Script::new(), daemon()] {
         let run = fails(script.at_start(dying.clone()), "daemon_exited_before_listen");
         assert!(run.first_failure()["message"].as_str().unwrap().contains("17"), "{}", run.said());
-        assert_eq!(run.processes()[0]["stderr"], "npm error network ENOTFOUND\n");
         run.says(&["start-up", "npm error network ENOTFOUND"]);
     }
 }
@@ -187,7 +186,7 @@ fn terminal_timeout() {
 #[test]
 fn wrong_final_text() {
     for run in turn_fails([Step::call_provider(), Step::say(" ")], "wrong_final_text") {
-        assert_eq!(run.processes()[0]["sessions"][0]["finalAnswerText"], format!("{ANSWER} "));
+        run.says(&[&format!("and got \"{ANSWER} \"")]);
     }
 }
 
@@ -208,8 +207,25 @@ fn a_failure_in_the_warm_session_fails_the_process() {
 #[test]
 fn only_the_end_of_a_long_stderr_is_kept() {
     let script = Script::new().at_start([Step::stderr_flood(1 << 20), Step::stderr("last words"), Step::Exit(1)]);
-    let run = fails(script, "daemon_exited_before_listen").says(&["last words"]);
-    let tail = run.processes()[0]["stderr"].as_str().unwrap();
-    assert!(tail.ends_with("last words"));
-    assert_eq!(tail.len(), 4096);
+    let lab = Lab::new();
+    let run = lab.measure(script).failed_with("daemon_exited_before_listen").says(&["last words"]);
+    let log = run.file("diagnostics.log");
+    assert!(log.contains("last words") && (4096..6000).contains(&log.len()), "{log}");
+}
+
+#[test]
+fn an_agent_that_speaks_only_acp_2_is_named_as_such() {
+    let refusal = json!({"code": -32022, "message": "Unsupported protocol version", "data": {"supported": [2]}});
+    for answer in [Step::Fail(refusal), Step::Reply(json!({"protocolVersion": 2}))] {
+        let run = fails(Script::new().instead("initialize", [answer]), "harness_error");
+        assert!(run.artifact.to_string().contains("speaks only ACP version 2") && !run.said().contains("Likely cause"));
+    }
+}
+
+#[test]
+fn an_agent_that_wants_a_sign_in_has_its_methods_named() {
+    let methods = json!({"protocolVersion": 1, "authMethods": [{"id": "stored_login", "name": "Stored"}]});
+    let script =
+        Script::new().instead("initialize", [Step::Reply(methods)]).instead("session/new", [Step::fail(-32000, "no")]);
+    fails(script, "session_create_failed").says(&["set `authenticate`", "stored_login"]);
 }

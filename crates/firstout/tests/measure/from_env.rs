@@ -28,7 +28,8 @@ fn from_env(lab: &Lab, variables: &str) -> Run {
 
 fn only_artifact(lab: &Lab) -> Value {
     let runs = fs::read_dir(lab.path(".qwen/investigations/daemon-first-output-benchmark")).unwrap();
-    let [folder] = &runs.map(|entry| entry.unwrap().path()).collect::<Vec<_>>()[..] else { panic!("one folder a run") };
+    let folders: Vec<_> = runs.map(|entry| entry.unwrap().path()).filter(|path| path.is_dir()).collect();
+    let [folder] = &folders[..] else { panic!("one folder a run") };
     assert!(folder.join("report.md").exists());
     read_artifact(folder)
 }

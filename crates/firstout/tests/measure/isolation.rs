@@ -6,9 +6,9 @@ use std::os::unix::fs::symlink;
 use std::path::Path;
 
 use serde_json::json;
-use testkit::{MockProvider, Script, Step, route};
+use testkit::{MockProvider, Script, Step};
 
-use crate::lab::{FIRSTOUT, Lab, PROMPT, items, over_both_transports};
+use crate::lab::{FIRSTOUT, Lab, items, over_both_transports};
 
 #[test]
 fn each_process_gets_fresh_folders_and_only_path_is_inherited() {
@@ -87,36 +87,6 @@ fn where_the_kernel_refuses_a_namespace_the_summary_and_the_artifact_say_so() {
     assert_eq!(run.artifact["platform"]["network"], "isolation_refused");
     for report in run.reports() {
         assert!(report.contains("not isolated"), "{report}");
-    }
-}
-
-#[test]
-fn no_token_key_or_inherited_value_is_stored_or_shown() {
-    let blurt = "blurted {{env:TOKEN_COPY}} {{env:OPENAI_API_KEY}} {{env:GITHUB_TOKEN}} {{env:PATH}}";
-    let agents = [
-        Script::new().instead(PROMPT, [Step::fail(-1, blurt)]),
-        Script::new().instead(PROMPT, [Step::say(blurt), Step::call_provider(), Step::say(blurt)]),
-        Script::new().instead(PROMPT, [Step::side_request(json!({})), Step::say(blurt)]),
-        Script::new().instead(PROMPT, [Step::side_request(json!({"model": blurt}))]),
-        Script::new().instead("initialize", [Step::Reply(json!({"protocolVersion": 1, "agentInfo": {"name": blurt}}))]),
-        Script::daemon(Script::new()).instead(route::PROMPT, [Step::Http(400, blurt.into())]),
-    ];
-    for script in agents {
-        let lab = Lab::new();
-        let script = script.at_start([Step::stderr(blurt), Step::stdout(&format!("{blurt}\n"))]);
-        let env = "TOKEN_COPY = '${token}'\nOPENAI_API_KEY = '${api_key}'\nGITHUB_TOKEN = 'ghp-written-in-the-file'";
-        lab.target_with("agent", script, env);
-        let mut command = lab.firstout("measure agent.toml --runs 1");
-        command.env("PATH", "/opt/a-private-folder/bin:/usr/bin:/bin").env("MY_SECRET", "only-in-the-harness");
-        let run = lab.start(&mut command).finish();
-
-        let everything = [run.file("result.json"), run.stderr.clone(), run.reports().concat()].concat();
-        assert!(run.file("result.json").contains("blurted"), "the agent's words are kept");
-        let tokens = lab.log.starts().into_iter().map(|start| start.env()["TOKEN_COPY"].clone());
-        let fixed = ["ghp-written-in-the-file", "a-private-folder", "only-in-the-harness"].map(String::from);
-        for secret in tokens.chain(fixed) {
-            assert!(!everything.contains(&secret), "{secret} is in\n{everything}");
-        }
     }
 }
 

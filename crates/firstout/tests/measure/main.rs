@@ -15,6 +15,8 @@ mod lab;
 mod output;
 mod real_agents;
 mod recompute;
+mod resources;
+mod secrets;
 mod side_requests;
 mod survey;
 mod wire;

@@ -33,7 +33,8 @@ fn text_from_before_the_provider_has_answered_is_local() {
     for script in over_both_transports(Script::new().before(PROMPT, warning).instead(PROMPT, turn_with([]))) {
         let run = Lab::new().measure(script).valid();
         assert_only_the_answer_was_timed(&run);
-        assert_eq!(run.sample()["sessions"][0]["diagnostics"]["firstLocalText"], "Warning: unknown model");
+        assert_eq!(run.sample()["sessions"][0]["diagnostics"]["firstLocalText"], "[redacted]");
+        run.says(&["Warning: unknown model"]);
     }
 }
 

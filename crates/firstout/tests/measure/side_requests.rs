@@ -85,8 +85,8 @@ fn a_request_with_a_schema_gets_json_that_fits_it() {
 }
 
 #[test]
-fn the_measured_request_must_stream_and_name_the_model_and_hold_the_prompt() {
-    for body in [json!({"stream": false}), json!({"model": "another"}), json!({"messages": []})] {
+fn the_measured_request_must_name_the_model_and_hold_the_prompt() {
+    for body in [json!({"model": "another"}), json!({"messages": []})] {
         let turn = [Step::side_request(body), Step::say(ANSWER)];
         Lab::new().measure(Script::new().instead(PROMPT, turn)).failed_with("provider_request_count_mismatch");
     }
@@ -107,4 +107,17 @@ fn each_dialect_streams_the_answer() {
         let run = Lab::new().measure(Script::new().instead(PROMPT, [call])).valid();
         assert_eq!(run.sample()["providerRequests"][0]["path"], path.split('?').next().unwrap());
     }
+}
+
+#[test]
+fn an_agent_that_does_not_stream_or_holds_the_answer_back_is_slower_to_deliver() {
+    let whole = Step::Provider(ProviderCall { body: json!({"stream": false}), ..ProviderCall::default() });
+    for (turn, streams) in [(vec![whole], false), (vec![Step::side_request(json!({})), Step::say("{{answer}}")], true)]
+    {
+        let run = Lab::new().measure(Script::new().instead(PROMPT, turn)).valid();
+        assert!(number(&run.sample()["sessions"][0]["timings"]["providerReadyToFirstModelOutputMs"]) >= 30.0);
+        assert_eq!(run.stdout.contains("does not stream"), !streams);
+    }
+    let run = Lab::new().measure(Script::new()).valid();
+    assert_eq!(run.sample()["sessions"][0]["firstOutput"]["text"], "benchmark ");
 }

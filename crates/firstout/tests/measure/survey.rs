@@ -72,8 +72,9 @@ fn one_broken_agent_does_not_hide_the_others() {
     assert_eq!(sound.len(), 2);
     recompute::check_distributions(summary_of(&run.artifact, "sound"), &sound);
     for report in run.reports() {
-        assert!(report.contains("sound") && report.contains("cannot find module"), "{report}");
+        assert!(report.contains("sound") && report.contains("broken"), "{report}");
     }
+    run.says(&["cannot find module"]);
 }
 
 #[test]
@@ -115,7 +116,11 @@ fn json_prints_the_artifact_and_each_run_gets_a_new_folder() {
     lab.target("agent", Script::new());
     let printed = [(); 2].map(|()| lab.run_as_is("measure agent.toml --runs 1 --sessions 1 --json").exited(0).stdout);
     let folders = std::fs::read_dir(lab.path("firstout-results")).unwrap();
-    let saved: Vec<_> = folders.map(|folder| read_json(&folder.unwrap().path().join("result.json"))).collect();
+    let saved: Vec<_> = folders
+        .map(|entry| entry.unwrap().path())
+        .filter(|path| path.is_dir())
+        .map(|folder| read_json(&folder.join("result.json")))
+        .collect();
     assert_eq!(saved.len(), 2);
     assert!(printed.iter().all(|text| saved.contains(&serde_json::from_str(text).unwrap())));
 }

@@ -96,7 +96,9 @@ fn a_30_mb_frame_arrives_whole() {
         Step::NoReply,
     ];
     let script = Script::new().instead("session/new", frame).only(1);
-    assert_eq!(Lab::new().measure(script).valid().sample()["sessions"][0]["sessionId"], "at-the-end");
+    let lab = Lab::new();
+    lab.measure(script).valid();
+    assert_eq!(lab.log.received(PROMPT)[0].1["params"]["sessionId"], "at-the-end");
 }
 
 #[test]
@@ -122,7 +124,7 @@ fn crlf_and_split_data_lines_give_the_same_events() {
         };
         items(&run.sample()["sessions"]).iter().map(seen).collect::<Vec<_>>()
     });
-    assert_eq!(plain, vec![json!([[2, 3], ANSWER, true]); 2]);
+    assert_eq!(plain, vec![json!([[2, 5], ANSWER, true]); 2]);
     assert_eq!(awkward, plain);
 }
 

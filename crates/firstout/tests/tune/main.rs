@@ -100,21 +100,20 @@ fn winners_are_combined_and_the_printed_setup_works_as_pasted() {
         assert!(printed.split_whitespace().collect::<Vec<_>>().join(" ").contains(part), "{part}: {printed}");
     }
     let page = fs::read_to_string(user.path().join("out/report.html")).unwrap();
-    assert!(page.contains("&lt;b&gt;small") && page.contains("agent_servers"));
-    assert!(fs::read_to_string(user.path().join("out/report.md")).unwrap().contains("agent_servers"));
+    assert!(!page.contains("small") && page.contains("agent_servers"));
+    assert!(fs::read_to_string(user.path().join("out/report.md")).unwrap().contains("\"custom\""));
     let schema = serde_json::from_str(include_str!("../../../../docs/result.schema.json")).unwrap();
     jsonschema::validate(&schema, &artifact).unwrap();
     assert_eq!((log.live_processes(), fs::read_dir(user.path().join("home")).unwrap().count()), (Vec::new(), 0));
 
     let advice = &artifact["summary"]["advice"];
     assert!(!printed.contains("put your own value"));
-    let line = advice["shellCommand"].as_str().unwrap();
-    assert!(printed.lines().any(|printed| printed == line));
+    let line = printed.lines().skip_while(|line| !line.starts_with("The command for other clients")).nth(2).unwrap();
     assert!(initialize(user.command("sh").args(["-c", line])).contains("scripted-agent"));
     let block =
         serde_json::Deserializer::from_str(&printed[printed.find("\n{\n").unwrap()..]).into_iter::<Value>().next();
-    let server = block.unwrap().unwrap()["agent_servers"]["agent (tuned)"].take();
-    assert_eq!((&server["type"], &server["env"]), (&json!("custom"), &advice["env"]));
+    let server = block.unwrap().unwrap();
+    assert!(server["type"] == "custom" && printed.contains("the key that the agent already has"));
     let mut zed = user.command(server["command"].as_str().unwrap());
     zed.args(server["args"].as_array().unwrap().iter().map(|word| word.as_str().unwrap()));
     zed.envs(server["env"].as_object().unwrap().iter().map(|(name, value)| (name, value.as_str().unwrap())));
@@ -123,6 +122,20 @@ fn winners_are_combined_and_the_printed_setup_works_as_pasted() {
     if advice["remedies"] != json!(["warm"]) {
         assert_eq!(log.starts().last().unwrap().env()["SLOW"], "it's off");
     }
+}
+
+#[test]
+fn zed_s_block_has_zed_s_own_key_and_a_preset_s_advice_is_stored_whole() {
+    let user = User::with(&Script::new(), "");
+    let unless_cached = "[ -n \"$NODE_COMPILE_CACHE\" ] || sleep 0.6; export OPENAI_BASE_URL=$ANTHROPIC_BASE_URL/v1";
+    let program = user.path().join("agent");
+    Script::new().install(&program);
+    let script = fs::read_to_string(&program).unwrap().replace("exec", &format!("{unless_cached}\nexec"));
+    fs::write(&program, script).unwrap();
+    let printed = text(&user.tune(&["claude=./agent", "--only", "compile-cache"]).output().unwrap());
+    assert!(printed.contains("\"agent_servers\": {\n    \"claude-acp\": {"), "{printed}");
+    let line = user.artifact()["summary"]["advice"]["shellCommand"].as_str().unwrap().to_owned();
+    assert!(printed.lines().any(|printed| printed == line) && !user.path().join("out/diagnostics.log").exists());
 }
 
 #[test]
@@ -152,7 +165,7 @@ fn a_launch_through_the_shim_that_misses_is_no_measurement_of_a_hit() {
     let user = User::with(&Script::new().at_start([rewrite]), "[warm.watch]\n'~' = ['state']");
     let output = user.tune(&["agent.toml"]).output().unwrap();
     assert_eq!(output.status.code(), Some(3));
-    assert!(user.artifact().to_string().contains("started cold: changed since the spare started: ~/state"));
+    assert!(text(&output).contains("started cold: changed since the spare started: ~/state"), "{}", text(&output));
 }
 
 #[test]
@@ -204,7 +217,7 @@ fn a_failure_of_the_harness_keeps_the_samples_and_says_why() {
     let artifact = user.artifact();
     assert_eq!((&artifact["status"], trial_names(&artifact)), (&json!("interrupted"), json!([["a"]])));
     let report = fs::read_to_string(user.path().join("out/report.md")).unwrap();
-    assert!(report.contains("could not go on") && report.contains("prepare a home"), "{report}");
+    assert!(report.contains("firstout itself failed") && report.contains("prepare a home"), "{report}");
 }
 
 #[test]

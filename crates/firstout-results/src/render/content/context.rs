@@ -2,47 +2,50 @@
 
 use std::collections::BTreeMap;
 
+use super::Reader;
 use crate::render::document::{Block, Table};
 use crate::words::{count, mebibytes};
 use crate::{Artifact, Body, ProcessRun, RequestRole, Variant};
 
-pub(super) fn of(artifact: &Artifact) -> Vec<Block> {
+pub(super) fn of(artifact: &Artifact, reader: Reader<'_>) -> Vec<Block> {
     let runs = artifact.body.processes();
     let mut by_variant = BTreeMap::<_, Vec<_>>::new();
     for run in &runs {
         by_variant.entry(&run.variant).or_default().push(*run);
     }
-    let mut blocks: Vec<_> = by_variant.iter().filter_map(|(name, runs)| oddities(name, runs)).collect();
+    let mut blocks: Vec<_> = by_variant.iter().filter_map(|(name, runs)| oddities(name, runs, reader)).collect();
     if let Body::Tune(tune) = &artifact.body {
         for trial in &tune.trials {
             let label = |run: &ProcessRun| format!("Trying {}: {}", trial.name(), run.label());
-            blocks.extend(trial.comparison.samples.processes().flat_map(|run| failures(&label(run), run)));
+            blocks.extend(trial.comparison.samples.processes().flat_map(|run| failures(&label(run), run, reader)));
         }
     } else {
-        blocks.extend(runs.iter().flat_map(|run| failures(&run.label(), run)));
+        blocks.extend(runs.iter().flat_map(|run| failures(&run.label(), run, reader)));
     }
-    blocks.extend(artifact.warnings.iter().map(|warning| Block::Warning(warning.to_string())));
+    blocks.extend(artifact.warnings.iter().map(|warning| Block::Warning(reader.excerpt(&warning.text()))));
     blocks.push(Block::Details("Machine and targets".into(), provenance(artifact)));
     blocks
 }
 
-fn failures(label: &str, run: &ProcessRun) -> Vec<Block> {
+fn failures(label: &str, run: &ProcessRun, reader: Reader<'_>) -> Vec<Block> {
     let mut blocks = Vec::new();
     for failure in run.failures() {
         let (stage, cause) = failure.code.explain();
         blocks.push(Block::Heading(format!("{label} failed in {stage} ({})", failure.code)));
-        blocks.push(Block::Text(format!("What happened: {}", failure.message)));
-        blocks.push(Block::Text(format!("Likely cause: {cause}")));
+        blocks.push(Block::Text(format!("What happened: {}", reader.excerpt(&failure.message))));
+        if !cause.is_empty() {
+            blocks.push(Block::Text(format!("Likely cause: {cause}")));
+        }
     }
     for (stream, tail) in [("stdout", &run.stdout), ("stderr", &run.stderr)] {
-        let text = tail.clone().filter(|text| !text.trim().is_empty());
+        let text = tail.as_ref().map(|tail| reader.read(tail)).filter(|text| !text.trim().is_empty());
         blocks.extend(text.map(|text| Block::Output { label: format!("The end of its {stream}"), text }));
     }
     blocks
 }
 
 /// What a target did beside the measured turn.
-fn oddities(name: &str, runs: &[&ProcessRun]) -> Option<Block> {
+fn oddities(name: &str, runs: &[&ProcessRun], reader: Reader<'_>) -> Option<Block> {
     let mut side_requests = BTreeMap::<_, usize>::new();
     for request in
         runs.iter().flat_map(|run| &run.provider_requests).filter(|request| request.role == RequestRole::Side)
@@ -57,13 +60,18 @@ fn oddities(name: &str, runs: &[&ProcessRun]) -> Option<Block> {
     if let Some(text) =
         runs.iter().flat_map(|run| &run.sessions).find_map(|session| session.diagnostics.first_local_text.as_ref())
     {
-        facts.push(format!("sent text of its own, which was not timed (\"{text}\")"));
+        facts.push(format!("sent text of its own, which was not timed (\"{}\")", reader.excerpt(text)));
     }
     if let Some((run, text)) = runs.iter().find_map(|run| Some((run, run.diagnostics.first_stdout_noise.as_ref()?))) {
         facts.push(format!(
-            "printed {} of noise on stdout (\"{text}\")",
-            count(run.diagnostics.stdout_noise_lines, "line")
+            "printed {} of noise on stdout (\"{}\")",
+            count(run.diagnostics.stdout_noise_lines, "line"),
+            reader.excerpt(text)
         ));
+    }
+    let mut requests = runs.iter().flat_map(|run| &run.provider_requests);
+    if requests.any(|request| request.role == RequestRole::Measured && !request.stream) {
+        facts.push("does not stream, so its delivery includes the wait for the whole answer".into());
     }
     (!facts.is_empty()).then(|| Block::Note(format!("{name} {}.", facts.join(", and "))))
 }

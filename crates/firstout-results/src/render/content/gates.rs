@@ -1,15 +1,19 @@
 //! Reports of the memory gates and of the whole decision tree.
 
 use super::comparison::arms;
-use super::verdict;
+use super::{cell, verdict};
+use crate::Arms;
 use crate::modes::{Gate, GateStatus, Rss, StepResult};
 use crate::render::document::{Block, Branch, Table, Tone};
 use crate::words::{number, signed};
 
 pub(super) fn rss(rss: &Rss) -> Vec<Block> {
     let rows = rss.summary.levels.iter().map(|level| {
-        let figures = [level.rss_mib, level.pss_mib].into_iter().flat_map(|arms| {
-            [number(arms.control.p50), number(arms.candidate.p50), signed(arms.candidate.p50 - arms.control.p50)]
+        let figures = [Some(level.rss_mib), level.pss_mib].into_iter().flat_map(|arms| match arms {
+            Some(Arms { control, candidate }) => {
+                [number(control.p50), number(candidate.p50), signed(candidate.p50 - control.p50)]
+            }
+            None => [None; 3].map(cell),
         });
         [level.sessions.to_string()].into_iter().chain(figures).collect()
     });

@@ -7,21 +7,29 @@ mod profile;
 mod stages;
 mod tune;
 
-use super::document::{Block, Document, Tone};
-use crate::{Artifact, Body, Decision, Outcome, Status};
+use std::cell::Cell;
 
-pub(super) fn of(artifact: &Artifact) -> Document {
+use super::OWNERS_LOG;
+use super::document::{Block, Document, Tone};
+use super::reader::{Audience, Reader};
+use crate::{Artifact, Body, Decision, Outcome, REDACTED, Status};
+
+pub(super) fn of(artifact: &Artifact, audience: Audience) -> Document {
+    let reader = Reader { audience, credentials: &artifact.credentials, met_private_part: &Cell::new(false) };
     let (command, content) = match &artifact.body {
         Body::Survey(survey) => ("measure", stages::survey(survey)),
         Body::Single(baseline) => ("baseline", stages::baseline(baseline)),
         Body::Paired(paired) => ("compare", comparison::paired(paired)),
         Body::Rss(rss) => ("rss", gates::rss(rss)),
         Body::Gate(gate) => ("gate", gates::gate(gate)),
-        Body::Profile(profiled) => ("profile", profile::timeline(profiled)),
-        Body::Tune(tuned) => ("tune", tune::tune(tuned)),
+        Body::Profile(profiled) => ("profile", profile::timeline(profiled, reader)),
+        Body::Tune(tuned) => ("tune", tune::tune(tuned, reader)),
         Body::Failed(fatal) => (
             "did not run",
-            vec![Block::Verdict(Tone::Bad, format!("{}: {}", fatal.failure.code, fatal.failure.message))],
+            vec![Block::Verdict(
+                Tone::Bad,
+                format!("{}: {}", fatal.failure.code, reader.excerpt(&fatal.failure.message)),
+            )],
         ),
     };
     let mut blocks = Vec::new();
@@ -31,11 +39,19 @@ pub(super) fn of(artifact: &Artifact) -> Document {
         blocks.push(Block::Warning(format!("This run {ending}. Its figures are partial and decide nothing.")));
     }
     blocks.extend(content);
-    blocks.extend(context::of(artifact));
+    blocks.extend(context::of(artifact, reader));
     if let Body::Profile(profiled) = &artifact.body {
-        blocks.extend(profile::largest_costs(profiled));
+        blocks.extend(profile::largest_costs(profiled, reader));
     }
-    Document { title: format!("firstout {command}"), blocks }
+    let has_private_parts = reader.met_private_part.get();
+    // A result that is opened again has no private parts, and its report must be the same.
+    if audience == Audience::Anyone && blocks.iter().any(Block::has_redaction) {
+        blocks.push(Block::Note(format!(
+            "{REDACTED} stands for words of the target's, or values of the user's, that may be secret. A run outside \
+             CI shows them in the terminal, and in {OWNERS_LOG} beside the result."
+        )));
+    }
+    Document { title: format!("firstout {command}"), blocks, has_private_parts }
 }
 
 /// The first reason as the verdict, and the others as one paragraph below it.

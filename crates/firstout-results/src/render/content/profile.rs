@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use firstout_profile::{Field, Group};
 
-use super::verdict;
+use super::{Reader, verdict};
 use crate::modes::Profiled;
 use crate::render::document::{Block, Table};
 use crate::render::waterfall::{Kind, Lane, Waterfall};
@@ -22,13 +22,14 @@ struct View<'a> {
     profiled: &'a Profiled,
     run: &'a ProcessRun,
     timeline: &'a Timeline,
+    reader: Reader<'a>,
     names: Vec<String>,
     wait_ms: f64,
 }
 
-pub(super) fn timeline(profiled: &Profiled) -> Vec<Block> {
+pub(super) fn timeline(profiled: &Profiled, reader: Reader<'_>) -> Vec<Block> {
     let mut blocks = verdict(&profiled.summary.decision);
-    let Some(view) = View::of(profiled) else { return blocks };
+    let Some(view) = View::of(profiled, reader) else { return blocks };
     let has_lane = view.processes_with_a_lane();
     blocks.push(Block::Waterfall(view.waterfall(&has_lane)));
     blocks.extend(
@@ -47,16 +48,23 @@ pub(super) fn timeline(profiled: &Profiled) -> Vec<Block> {
 }
 
 /// What the report ends with.
-pub(super) fn largest_costs(profiled: &Profiled) -> Vec<Block> {
-    let Some(view) = View::of(profiled) else { return Vec::new() };
+pub(super) fn largest_costs(profiled: &Profiled, reader: Reader<'_>) -> Vec<Block> {
+    let Some(view) = View::of(profiled, reader) else { return Vec::new() };
     let costs = (1..).zip(view.largest()).map(|(rank, cost)| Block::Text(format!("{rank}. {}", view.describe(cost))));
     [Block::Heading("The largest costs".into())].into_iter().chain(costs).collect()
 }
 
 impl<'a> View<'a> {
-    fn of(profiled: &'a Profiled) -> Option<Self> {
+    fn of(profiled: &'a Profiled, reader: Reader<'a>) -> Option<Self> {
         let (run, timeline) = profiled.shown().filter(|_| profiled.summary.wait_ms > 0.0)?;
-        Some(Self { profiled, run, timeline, names: timeline.names(), wait_ms: profiled.summary.wait_ms })
+        Some(Self {
+            profiled,
+            run,
+            timeline,
+            reader,
+            names: timeline.names(|text| reader.excerpt(text)),
+            wait_ms: profiled.summary.wait_ms,
+        })
     }
 
     fn largest(&self) -> impl Iterator<Item = &Cost> {
@@ -131,7 +139,7 @@ impl<'a> View<'a> {
     fn left_out(&self, has_lane: &[bool]) -> Option<String> {
         let mut counts = BTreeMap::<_, usize>::new();
         for index in self.processes().filter(|&index| !has_lane[index]) {
-            *counts.entry(&self.timeline.processes[index].program).or_default() += 1;
+            *counts.entry(self.reader.excerpt(&self.timeline.processes[index].program)).or_default() += 1;
         }
         let total = counts.values().sum();
         let named = counts.into_iter().filter(|(program, _)| !program.is_empty());

@@ -1,14 +1,17 @@
 //! The report of `tune`: each gain with its interval and its price, then what to paste.
 
+use std::collections::BTreeMap;
+
 use serde_json::json;
 
-use super::{cell, verdict};
+use super::{Reader, cell, verdict};
 use crate::modes::{Advice, DeclaredRemedy, Trial, Tune};
 use crate::render::document::{Block, Delta, Table, Tone};
 use crate::stats::{Finding, MATERIAL_MS};
 use crate::words::{range, signed};
+use crate::{REDACTED, Text};
 
-pub(super) fn tune(tune: &Tune) -> Vec<Block> {
+pub(super) fn tune(tune: &Tune, reader: Reader<'_>) -> Vec<Block> {
     let mut blocks = verdict(&tune.summary.decision);
     if !tune.trials.is_empty() {
         let head = ["First output, in ms", "as installed", "with it", "change", "95% interval", "pairs", "finding"];
@@ -21,8 +24,8 @@ pub(super) fn tune(tune: &Tune) -> Vec<Block> {
         ));
     }
     blocks.push(Block::Heading("What each remedy costs".into()));
-    blocks.extend(tune.config.remedies.iter().map(|remedy| Block::Text(price(tune, remedy))));
-    blocks.extend(tune.summary.advice.iter().flat_map(|advice| to_paste(&tune.config.variant.name, advice)));
+    blocks.extend(tune.config.remedies.iter().map(|remedy| Block::Text(price(tune, remedy, reader))));
+    blocks.extend(tune.summary.advice.iter().flat_map(|advice| to_paste(tune, advice, reader)));
     blocks
 }
 
@@ -55,11 +58,12 @@ fn delta(trial: &Trial) -> Option<Delta> {
     Some(Delta { label: trial.name(), median_ms: total.median_delta_ms, interval: total.sequence_ci95, tone })
 }
 
-fn price(tune: &Tune, remedy: &DeclaredRemedy) -> String {
+fn price(tune: &Tune, remedy: &DeclaredRemedy, reader: Reader<'_>) -> String {
     let DeclaredRemedy { name, price, uses_spare, skipped } = remedy;
     if let Some(why) = skipped {
-        return format!("{name}: not tried, because {why}.");
+        return format!("{name}: not tried, because {}.", reader.excerpt(why));
     }
+    let price = reader.read(price);
     let memory =
         |trial: &Trial| Some(format!("{:.0} MiB with {}", trial.spare_bytes()? / f64::from(1 << 20), trial.name()));
     let measured: Vec<_> = tune.trials.iter().filter(|_| *uses_spare).filter_map(memory).collect();
@@ -70,20 +74,31 @@ fn price(tune: &Tune, remedy: &DeclaredRemedy) -> String {
     }
 }
 
-fn to_paste(name: &str, advice: &Advice) -> Vec<Block> {
-    let (command, env) = (&advice.setup.command, &advice.setup.env);
-    let server = json!({ "type": "custom", "command": command.first(), "args": command.get(1..), "env": env });
-    let settings = json!({ "agent_servers": { format!("{name} (tuned)"): server } });
-    let mut blocks = vec![
-        Block::Heading("To use it".into()),
-        Block::Code { label: "In Zed's settings.json".into(), text: format!("{settings:#}") },
-        Block::Code { label: "The command for other clients".into(), text: advice.shell_command.clone() },
-        Block::Note("Keep any keys and variables that you give the agent today. No file of yours was changed.".into()),
-    ];
-    if command.iter().any(|word| word.contains("[redacted]") || word.contains("${")) {
-        let warning = "Before you use it, put your own value in place of each [redacted], which looked like a \
-                       credential, and each ${placeholder}, which pointed at the measurement's own setup.";
-        blocks.insert(1, Block::Warning(warning.into()));
+fn to_paste(tune: &Tune, advice: &Advice, reader: Reader<'_>) -> Vec<Block> {
+    let read = |text: &Text| reader.read(text);
+    let command: Vec<_> = advice.setup.command.iter().map(read).collect();
+    let env: BTreeMap<_, _> = advice.setup.env.iter().map(|(name, value)| (name, read(value))).collect();
+    let entry = json!({ "type": "custom", "command": command.first(), "args": command.get(1..), "env": env });
+    // Zed acts on the key: under any but its own it passes other credentials, and a subscriber may be billed by use.
+    let (label, settings) = match &tune.config.registry_id {
+        Some(key) => {
+            ("In Zed's settings.json, under this key and no other", json!({ "agent_servers": { read(key): entry } }))
+        }
+        None => ("In Zed's settings.json, under the key that the agent already has in agent_servers", entry),
+    };
+    let shell_command = advice.setup.shell_command(read);
+    let has_gaps = shell_command.contains(REDACTED) || shell_command.contains("${");
+    let mut blocks = vec![Block::Heading("To use it".into())];
+    if has_gaps {
+        blocks.push(Block::Warning(format!(
+            "Before you use it, put your own value in place of each {REDACTED}, and of each ${{placeholder}}, which \
+             pointed at the measurement's own setup."
+        )));
     }
+    blocks.extend([
+        Block::Code { label: label.into(), text: format!("{settings:#}") },
+        Block::Code { label: "The command for other clients".into(), text: shell_command },
+        Block::Note("Keep any keys and variables that you give the agent today. No file of yours was changed.".into()),
+    ]);
     blocks
 }

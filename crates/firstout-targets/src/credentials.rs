@@ -1,45 +1,48 @@
-//! Keeps keys, tokens and inherited values out of whatever is stored.
+//! Guesses which of a target's values are credentials, so that its owner's terminal and log need not show them.
 
 use std::path::Path;
 
-use crate::{Settings, Template};
+use crate::{Settings, Template, is_harmless};
 
-const MASK: &str = "[redacted]";
-/// Shorter values, such as `1` or `true`, are no secrets, and masking them would shred the text.
-const MIN_SECRET_BYTES: usize = 6;
 /// From this length, an argument of letters and digits is taken for a key, whatever its flag is called.
 const MIN_OPAQUE_BYTES: usize = 12;
 const SECRET_WORDS: [&str; 8] = ["key", "token", "secret", "pass", "auth", "credential", "cookie", "bearer"];
 
-/// Values to mask.
-#[derive(Debug, Clone, Default)]
-pub struct Secrets(Vec<String>);
+#[derive(Default)]
+struct Found(Vec<String>);
 
-impl Secrets {
-    /// The values that a target gives to variables, and those of its arguments that look like credentials.
-    pub fn of(settings: &Settings) -> Self {
-        let mut secrets = Self::default();
-        let servers = || settings.mcp_servers.values();
-        for value in settings.env.values().chain(servers().flat_map(|server| server.env.values())) {
+impl Settings {
+    /// The values that it gives to variables, and those of its arguments and remedies that look like credentials.
+    pub fn likely_credentials(&self) -> Vec<String> {
+        let mut found = Found::default();
+        let servers = || self.mcp_servers.values();
+        for value in self.env.values().chain(servers().flat_map(|server| server.env.values())) {
             // A path is what a reader needs to see in a stack trace.
             let literal = value.as_literal().filter(|value| !Path::new(value).exists());
-            secrets.add(&literal.unwrap_or_default());
-            secrets.add_parts(&value.to_string());
+            found.add(&literal.unwrap_or_default());
+            found.add_parts(&value.to_string());
         }
-        for command in servers().map(|server| &server.command).chain([&settings.command]) {
+        // The other values of a remedy are what `tune` prints to be pasted.
+        for (name, value) in self.remedies.values().flat_map(|remedy| &remedy.env) {
+            found.add_named(name, value);
+            found.add_parts(value);
+        }
+        for command in servers().map(|server| &server.command).chain([&self.command]) {
             let words: Vec<_> = command.iter().map(Template::to_string).collect();
-            secrets.add_arguments(&words);
+            found.add_arguments(&words);
             // One word may be a whole command, as after `sh -c`.
             for word in &words {
                 let inner: Vec<_> = word.split_whitespace().map(|part| part.trim_matches(['"', '\'']).into()).collect();
-                secrets.add_arguments(&[&[String::new()], &inner[..]].concat());
+                found.add_arguments(&[&[String::new()], &inner[..]].concat());
             }
         }
-        secrets
+        found.0
     }
+}
 
-    pub fn add(&mut self, value: &str) {
-        if value.len() >= MIN_SECRET_BYTES {
+impl Found {
+    fn add(&mut self, value: &str) {
+        if !is_harmless(value) {
             self.0.push(value.into());
         }
     }
@@ -84,38 +87,6 @@ impl Secrets {
             self.add(part);
         }
     }
-
-    /// How many bytes before a tail [`Secrets::mask_tail`] must see to know a secret that its cut splits.
-    pub fn longest(&self) -> usize {
-        self.0.iter().map(String::len).max().unwrap_or(0)
-    }
-
-    pub fn mask(&self, text: &str) -> String {
-        self.mask_tail(text.as_bytes(), text.len())
-    }
-
-    /// The last `length` bytes as text, with every secret that reaches into them masked.
-    pub fn mask_tail(&self, bytes: &[u8], length: usize) -> String {
-        let text = String::from_utf8_lossy(bytes);
-        let mut hidden = vec![false; text.len()];
-        for secret in &self.0 {
-            for (at, _) in text.match_indices(secret) {
-                hidden[at..at + secret.len()].fill(true);
-            }
-        }
-        let start = text.len().saturating_sub(length);
-        let mut masked = String::new();
-        let mut was_hidden = false;
-        for (at, letter) in text.char_indices().filter(|(at, _)| *at >= start) {
-            if !hidden[at] {
-                masked.push(letter);
-            } else if !was_hidden {
-                masked.push_str(MASK);
-            }
-            was_hidden = hidden[at];
-        }
-        masked
-    }
 }
 
 #[cfg(test)]
@@ -123,27 +94,26 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_secret_split_by_the_cut_stays_hidden() {
-        let mut secrets = Secrets::default();
-        secrets.add("sk-123456");
-        assert_eq!(secrets.mask_tail("key sk-123456 é".as_bytes(), 7), "[redacted] é");
-    }
-
-    #[test]
     fn variables_and_credential_like_arguments_are_secrets() {
-        let settings = toml::from_str(
+        let settings: Result<Settings, _> = toml::from_str(
             r#"command = [
                  "agent", "--api-key", "first-1", "--token=second-2", "--auth", "--verbose", "-H", "Cookie: third-3",
                  "-k", "sk-0123456789", "https://me:fourth@example.com/mcp?a=fifth-5&b=${home}", "--mode", "ordinary",
                  "-c", "KEY=seventh exec agent --token 'eighth'", "--auth-type", "openai", "--max-tokens", "100000",
+                 "--model", "gemini-2.5-flash",
                ]
-               env = { GITHUB_PAT = "sixth-6", USE_AUTH = "1", FOLDER = "/usr/bin" }"#,
+               env = { GITHUB_PAT = "sixth-6", USE_AUTH = "1", FOLDER = "/usr/bin" }
+               remedies.lean = { price = "", env = { MY_TOKEN = "ninth-9", NODE_OPTIONS = "--jitless" } }"#,
         );
-        let (hidden, shown) = (
-            "first-1 second-2 third-3 sk-0123456789 me:fourth fifth-5 sixth-6 seventh eighth",
-            "ordinary 1 --verbose /usr/bin openai 100000",
-        );
-        let masked = Secrets::of(&settings.unwrap()).mask(&format!("{hidden} {shown}"));
-        assert_eq!(masked, "[redacted] ".repeat(9) + shown);
+        let found = settings.unwrap().likely_credentials();
+        let is_found = |value: &str| found.iter().any(|credential| credential == value);
+        for value in
+            "first-1 second-2 third-3 sk-0123456789 me:fourth fifth-5 sixth-6 seventh eighth ninth-9".split(' ')
+        {
+            assert!(is_found(value), "{value}");
+        }
+        for value in "ordinary 1 --verbose /usr/bin openai 100000 gemini-2.5-flash --jitless".split(' ') {
+            assert!(!is_found(value), "{value}");
+        }
     }
 }

@@ -1,0 +1,54 @@
+//! Undoes the compression of a request's body.
+
+use std::io::Read;
+
+use bytes::Bytes;
+use firstout_results::{Text, text};
+
+/// `encoding` is the value of `Content-Encoding`. The limit holds for what comes out.
+pub(super) fn decode(body: Bytes, encoding: &str, limit: usize) -> Result<Bytes, Text> {
+    let damaged = || text!("a Provider request is not compressed as its Content-Encoding says");
+    let decoder: Box<dyn Read> = match encoding.trim().to_ascii_lowercase().as_str() {
+        "" | "identity" => return Ok(body),
+        "gzip" | "x-gzip" => Box::new(flate2::read::MultiGzDecoder::new(&body[..])),
+        "deflate" => Box::new(flate2::read::ZlibDecoder::new(&body[..])),
+        "br" => Box::new(brotli_decompressor::Decompressor::new(&body[..], 16 << 10)),
+        "zstd" => Box::new(ruzstd::decoding::StreamingDecoder::new(&body[..]).map_err(|_| damaged())?),
+        other => {
+            return Err(text!("the fake Provider reads gzip, deflate, br and zstd, and got {}", Text::private(other)));
+        }
+    };
+    let mut plain = Vec::new();
+    if decoder.take(limit as u64 + 1).read_to_end(&mut plain).map_err(|_| damaged())? > limit {
+        return Err(over_the_limit(limit));
+    }
+    Ok(plain.into())
+}
+
+pub(super) fn over_the_limit(limit: usize) -> Text {
+    text!("a Provider request is over the limit of {} bytes", limit)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// 100 letters a, as the reference libraries compress them.
+    const COMPRESSED: [(&str, &str); 4] = [
+        ("gzip", "1f8b08000000000000034b4ca43d0000647a70af64000000"),
+        ("deflate", "789c4b4ca43d00007a4725e5"),
+        ("br", "1b6300f825c202b140a003"),
+        ("zstd", "28b52ffd206445000010616101003f012c"),
+    ];
+
+    #[test]
+    fn each_encoding_is_read_up_to_the_limit() {
+        for (encoding, compressed) in COMPRESSED {
+            let body = Bytes::from(hex::decode(compressed).unwrap());
+            assert_eq!(decode(body.clone(), encoding, 100), Ok("a".repeat(100).into()), "{encoding}");
+            assert_eq!(decode(body.clone(), encoding, 99), Err(over_the_limit(99)));
+            assert!(decode(body.slice(..6), encoding, 100).is_err(), "{encoding}");
+        }
+        assert!(decode(Bytes::new(), "compress", 100).unwrap_err().whole().ends_with("got compress"));
+    }
+}
