@@ -16,12 +16,16 @@ pub struct Config {
     pub allowed_hosts: Vec<String>,
     /// Browser origins that may call the daemon.
     pub allowed_origins: Vec<String>,
-    /// A canonical path: the agent's directory, and that of every session.
+    /// A canonical path: the agent's directory. Sessions work in it or below it.
     pub workspace: String,
     pub agent: PathBuf,
     pub agent_args: Vec<std::ffi::OsString>,
     /// The agent's whole environment, which must not hold the token.
     pub agent_env: Vec<(std::ffi::OsString, std::ffi::OsString)>,
+    /// The method to `authenticate` with, in each process of the agent.
+    pub authenticate: Option<String>,
+    /// Whether a request may name MCP servers for the agent to run.
+    pub allow_mcp_servers: bool,
     pub limits: Limits,
 }
 
@@ -31,6 +35,7 @@ pub struct Limits {
     pub sessions: Option<usize>,
     /// Prompts that wait or run, in one session.
     pub pending_prompts: Option<usize>,
+    /// Connections that have shown the token.
     pub connections: Option<usize>,
     /// Events of a session kept for reconnects.
     pub ring_events: usize,
@@ -40,7 +45,8 @@ pub struct Limits {
     pub session_bytes: usize,
     /// Events and history of all sessions.
     pub total_bytes: usize,
-    /// How long a reader may take nothing while its unread events leave no room for more.
+    /// How long a reader whose unread events leave no room for more may take nothing.
+    /// It may keep others waiting for a quarter of this.
     pub stall_timeout: Duration,
     /// For the agent's answer to anything but a prompt or a restore.
     pub request_timeout: Duration,

@@ -1,12 +1,14 @@
 //! A refusal, as a client sees it: a status, and JSON with `error` and `code`.
 
+use std::time::Duration;
+
 use axum::Json;
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use firstout_acp::METHOD_NOT_FOUND;
 use serde_json::{Map, Value};
 
-pub(crate) const RETRY_AFTER_SECONDS: u64 = 5;
+const RETRY_AFTER_SECONDS: u64 = 5;
 
 pub(crate) type Result<T, E = ApiError> = std::result::Result<T, E>;
 
@@ -36,6 +38,11 @@ impl ApiError {
 
     pub(crate) fn bad_answer(message: impl Into<String>) -> Self {
         Self::new(StatusCode::BAD_GATEWAY, "invalid_agent_response", message)
+    }
+
+    pub(crate) fn agent_timeout(method: &str, deadline: Duration) -> Self {
+        let message = format!("The agent did not answer {method} within {} ms", deadline.as_millis());
+        Self::new(StatusCode::GATEWAY_TIMEOUT, "agent_timeout", message)
     }
 
     pub(crate) fn no_session(id: &str) -> Self {

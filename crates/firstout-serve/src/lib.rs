@@ -11,12 +11,14 @@
 
 mod bridge;
 mod config;
+mod connections;
 mod error;
 mod events;
 mod http;
 mod log;
 mod server;
 mod token;
+mod workspace;
 
 pub use bridge::Handshake;
 pub use config::{Config, Limits};

@@ -10,6 +10,8 @@ use crate::Token;
 /// Lines beyond these are dropped while stderr is blocked.
 const QUEUED_LINES: usize = 256;
 const LINE_CHARACTERS: usize = 4096;
+const NOISE_LINES: u64 = 5;
+const NOISE_BYTES: usize = 1000;
 
 enum Entry {
     Line(String),
@@ -38,6 +40,16 @@ impl Log {
         }
         line.push('\n');
         let _ = self.writer.get_or_init(start_writer).try_send(Entry::Line(line));
+    }
+
+    /// Counts a line on the agent's stdout that is not ACP, and logs the first few.
+    pub(crate) fn noise(&self, count: &mut u64, noise: &[u8]) {
+        *count += 1;
+        if *count <= NOISE_LINES {
+            let mut text = self.token.redact_bytes(noise);
+            text.truncate(text.floor_char_boundary(NOISE_BYTES));
+            self.line(format!("not relayed from the agent's stdout: {text}"));
+        }
     }
 
     pub(crate) async fn flush(&self) {

@@ -1,16 +1,18 @@
 //! The listener, its connections, and the order of a shutdown.
 
-use std::io::{self, Write};
+use std::io;
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
+use hyper::Request;
+use hyper::body::Incoming;
 use hyper::server::conn::http1;
+use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::io::AsyncWriteExt;
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::signal::unix::{Signal, SignalKind, signal};
@@ -19,7 +21,7 @@ use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use crate::bridge::Bridge;
-use crate::error::RETRY_AFTER_SECONDS;
+use crate::connections::{Connection, Connections};
 use crate::{Config, Handshake, http};
 
 const HEADER_BYTES: usize = 16 << 10;
@@ -34,15 +36,13 @@ const DRAIN_TIME: Duration = Duration::from_secs(2);
 /// For a client to finish sending what has already been refused.
 const LINGER_TIME: Duration = Duration::from_secs(2);
 const LOG_TIME: Duration = Duration::from_millis(200);
-/// Descriptors that are not connections: the agent's pipes, the keeper, the runtime.
-const OTHER_DESCRIPTORS: u64 = 64;
-const MOST_DESCRIPTORS: u64 = 1 << 16;
 
 /// A daemon that is listening, and has not started its agent yet.
 pub struct Server {
     listener: TcpListener,
     address: SocketAddr,
     signals: [Signal; 2],
+    connections: Arc<Connections>,
     config: Config,
 }
 
@@ -57,8 +57,9 @@ impl Server {
         socket.set_send_buffer_size(SEND_BUFFER_BYTES)?;
         socket.bind(address)?;
         let listener = socket.listen(BACKLOG)?;
-        config.limits.connections = Some(afford_connections(config.limits.connections));
-        Ok(Self { address: listener.local_addr()?, listener, signals, config })
+        let connections = Connections::within_system_limit(config.limits.connections);
+        config.limits.connections = Some(connections.limit);
+        Ok(Self { address: listener.local_addr()?, listener, signals, connections, config })
     }
 
     pub fn address(&self) -> SocketAddr {
@@ -68,7 +69,7 @@ impl Server {
     /// Serves until a signal, and returns once the agent's processes are gone.
     /// `on_handshake` is told of each start of the agent, and must not block.
     pub async fn run(self, on_handshake: impl Fn(Handshake) + Send + Sync + 'static) {
-        let Self { listener, address, signals: [mut terminate, mut interrupt], config } = self;
+        let Self { listener, address, signals: [mut terminate, mut interrupt], connections, config } = self;
         let bridge = Bridge::new(config);
         let (stop, hurry) = (CancellationToken::new(), CancellationToken::new());
         let steps = [stop.clone(), hurry.clone()];
@@ -82,12 +83,12 @@ impl Server {
         });
         let supervising = tokio::spawn({
             let (bridge, stop, hurry) = (bridge.clone(), stop.clone(), hurry.clone());
-            async move { bridge.supervise(Arc::new(on_handshake), &stop, &hurry).await }
+            async move { bridge.supervise(&on_handshake, &stop, &hurry).await }
         });
         let serving = async {
-            let mut connections = JoinSet::new();
-            stop.run_until_cancelled(accept(listener, address, &bridge, &mut connections, &stop)).await;
-            hurry.run_until_cancelled(timeout(DRAIN_TIME, connections.join_all())).await;
+            let mut tasks = JoinSet::new();
+            stop.run_until_cancelled(accept(listener, address, &bridge, &connections, &mut tasks, &stop)).await;
+            hurry.run_until_cancelled(timeout(DRAIN_TIME, tasks.join_all())).await;
         };
         let supervising = async { supervising.await.expect("a daemon that cannot supervise its agent must end") };
         tokio::join!(supervising, serving, stop.run_until_cancelled(bridge.reap()));
@@ -95,45 +96,35 @@ impl Server {
     }
 }
 
-/// Raises the limit on open files to fit the connections, and returns how many then fit.
-fn afford_connections(wanted: Option<usize>) -> usize {
-    let needed = wanted.map_or(MOST_DESCRIPTORS, |wanted| (wanted as u64).saturating_add(OTHER_DESCRIPTORS));
-    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
-    let mut granted = current.unwrap_or(u64::MAX);
-    let raised = needed.min(maximum.unwrap_or(u64::MAX));
-    if raised > granted && setrlimit(Resource::Nofile, Rlimit { current: Some(raised), maximum }).is_ok() {
-        granted = raised;
-    }
-    let affordable = usize::try_from(granted.saturating_sub(OTHER_DESCRIPTORS).max(1)).unwrap_or(usize::MAX);
-    wanted.map_or(affordable, |wanted| wanted.min(affordable))
-}
-
 async fn accept(
     listener: TcpListener,
     address: SocketAddr,
     bridge: &Arc<Bridge>,
-    connections: &mut JoinSet<()>,
+    connections: &Arc<Connections>,
+    tasks: &mut JoinSet<()>,
     stop: &CancellationToken,
 ) {
     let router = http::router(bridge.clone(), address);
-    let mut refusals = JoinSet::new();
     loop {
         let accepted = tokio::select! {
             biased;
-            Some(_) = connections.join_next() => continue,
-            Some(_) = refusals.join_next() => continue,
+            Some(_) = tasks.join_next() => continue,
             accepted = listener.accept() => accepted,
         };
-        match (accepted, bridge.config.limits.connections) {
-            (Ok((stream, _)), Some(limit)) if connections.len() >= limit => {
-                if let Ok(stream) = refuse(stream, limit)
-                    && (refusals.len() as u64) < OTHER_DESCRIPTORS / 2
-                {
-                    refusals.spawn(linger(stream));
+        match accepted {
+            Ok((stream, _)) => {
+                let connection = connections.add();
+                let displaced = connection.displaced.clone();
+                let serving = serve(stream, connection, router.clone(), stop.clone());
+                tasks.spawn(async move {
+                    displaced.run_until_cancelled(serving).await;
+                });
+                // In a flood, a displaced connection must close and a new one be read before many more are accepted.
+                if connections.is_full() {
+                    tokio::task::yield_now().await;
                 }
             }
-            (Ok((stream, _)), _) => drop(connections.spawn(serve(stream, router.clone(), stop.clone()))),
-            (Err(error), _) => {
+            Err(error) => {
                 bridge.log.line(format!("cannot accept a connection: {error}"));
                 sleep(Duration::from_millis(100)).await;
             }
@@ -141,33 +132,28 @@ async fn accept(
     }
 }
 
-async fn serve(mut stream: TcpStream, router: Router, stop: CancellationToken) {
+async fn serve(mut stream: TcpStream, connection: Arc<Connection>, router: Router, stop: CancellationToken) {
     let _ = stream.set_nodelay(true);
+    let router = TowerToHyperService::new(router);
+    let service = service_fn(|mut request: Request<Incoming>| {
+        request.extensions_mut().insert(connection.clone());
+        router.call(request)
+    });
     {
-        let mut connection = pin!(
+        let mut serving = pin!(
             http1::Builder::new()
                 .timer(TokioTimer::new())
                 .header_read_timeout(HEADER_TIME)
                 .max_header_size(HEADER_BYTES)
                 .max_buf_size(BUFFER_BYTES)
-                .serve_connection(TokioIo::new(&mut stream), TowerToHyperService::new(router))
+                .serve_connection(TokioIo::new(&mut stream), service)
         );
-        if stop.run_until_cancelled(connection.as_mut()).await.is_none() {
-            connection.as_mut().graceful_shutdown();
-            let _ = connection.await;
+        if stop.run_until_cancelled(serving.as_mut()).await.is_none() {
+            serving.as_mut().graceful_shutdown();
+            let _ = serving.await;
         }
     }
     stop.run_until_cancelled(linger(stream)).await;
-}
-
-fn refuse(stream: TcpStream, limit: usize) -> io::Result<TcpStream> {
-    let message = format!("The daemon already has {limit} connections (--max-connections)");
-    let body = serde_json::json!({"error": message, "code": "connection_limit_exceeded", "limit": limit}).to_string();
-    let head = "HTTP/1.1 503 Service Unavailable\r\nconnection: close\r\ncontent-type: application/json";
-    let head = format!("{head}\r\nretry-after: {RETRY_AFTER_SECONDS}\r\ncontent-length: {}", body.len());
-    let mut stream = stream.into_std()?;
-    stream.write_all(format!("{head}\r\n\r\n{body}").as_bytes())?;
-    TcpStream::from_std(stream)
 }
 
 /// Closing on unread input resets the connection, and the client would never see why it was refused.

@@ -73,15 +73,21 @@ impl State {
 
     fn release(&mut self, id: &str) -> oneshot::Receiver<()> {
         let (done, released) = oneshot::channel();
-        if let Some(method) = self.link.as_ref().and_then(|link| link.abilities.close) {
+        let Some(link) = &mut self.link else { return released };
+        if let Some(method) = link.abilities.close {
             self.call(method, json!({"sessionId": id}), Some(CLOSE_WAIT), move |_, _| drop(done));
+        } else {
+            link.keeps_closed_sessions = true;
+            self.bridge().use_changed.notify_one();
         }
         released
     }
 
     /// Fails the session's prompts with `error`, and ends its streams with an event of `kind`.
     pub(super) fn end_session(&mut self, mut session: Session, error: &ApiError, kind: &'static str, data: Value) {
-        self.shared.take_if(|shared| *shared == session.id);
+        if self.shared.get(&session.cwd) == Some(&session.id) {
+            self.shared.remove(&session.cwd);
+        }
         self.abandon_prompts(&mut session, error);
         session.announce(kind, &Origin::default(), data);
     }

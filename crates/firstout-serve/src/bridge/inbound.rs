@@ -2,20 +2,20 @@
 
 use std::borrow::Cow;
 
-use firstout_acp::{FrameReader, METHOD_NOT_FOUND, Message, decode, encode};
+use firstout_acp::{FrameReader, Message, decode};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use tokio::net::unix::pipe;
 
 use super::json::fields;
+use super::link::method_not_found;
 use super::{Bridge, State};
 use crate::error::ApiError;
-use crate::events::{Event, Origin};
+use crate::events::{Event, Origin, Waiting};
+use crate::workspace;
 
 /// After this much output the streams and the routes get a turn.
 const BYTES_A_TURN: usize = 64 << 10;
-const NOISE_LINES_LOGGED: u64 = 5;
-const NOISE_BYTES_LOGGED: usize = 1000;
 
 /// The little that is read of a notification's parameters. All of them are relayed.
 #[derive(Deserialize)]
@@ -40,7 +40,7 @@ impl Bridge {
         let mut handled = 0;
         loop {
             if paced {
-                self.events.make_room().await;
+                self.events.make_room(|| self.state().waiting()).await;
                 if handled >= BYTES_A_TURN {
                     handled = 0;
                     tokio::task::yield_now().await;
@@ -57,6 +57,17 @@ impl Bridge {
 }
 
 impl State {
+    fn waiting(&self) -> Waiting {
+        match self.link.as_ref().map_or(0, |link| link.calls.len()) {
+            0 => Waiting::Nobody,
+            1 => {
+                let working = self.sessions.values().find(|session| session.turn.is_some());
+                working.map_or(Waiting::Others, |session| session.journal.waiting_alone())
+            }
+            _ => Waiting::Others,
+        }
+    }
+
     fn handle_line(&mut self, line: &[u8]) {
         let decoded = decode(line);
         if let Some(noise) = decoded.noise {
@@ -67,9 +78,7 @@ impl State {
             Some(Message::Request { id, method, params }) if method == "session/request_permission" => {
                 self.request_permission(id, params);
             }
-            Some(Message::Request { id, method, .. }) => {
-                self.send(encode::error(id, METHOD_NOT_FOUND, &format!("firstout serve does not offer {method}")));
-            }
+            Some(Message::Request { id, method, .. }) => self.send(method_not_found(id, &method)),
             Some(Message::Notification { method, params }) => match params {
                 Some(params) if method == "$/cancel_request" => self.withdraw_permission(&fields(params)["requestId"]),
                 _ => self.handle_notification(&method, params, line),
@@ -81,12 +90,24 @@ impl State {
     fn handle_response(&mut self, id: &RawValue, outcome: Result<&RawValue, &RawValue>, line: &[u8]) {
         match (id.get().parse().ok().and_then(|id| self.take_call(id)), outcome) {
             (Some(call), _) => {
-                let outcome = outcome.map_err(|error| ApiError::from_agent(call.method, &fields(error)));
+                let outcome = outcome.map_err(|error| self.explain(ApiError::from_agent(call.method, &fields(error))));
                 (call.then)(self, outcome);
             }
             (None, Ok(result)) => self.release_if_unwanted(&fields(result)),
             (None, Err(_)) if id.get() == "null" => self.report_noise(line),
             (None, Err(_)) => {}
+        }
+    }
+
+    /// Adds what the daemon knows of the cause to an error of the agent's.
+    fn explain(&self, error: ApiError) -> ApiError {
+        if let Err(gone) = workspace::check_exists(&self.bridge().config.workspace) {
+            let message = format!("{}. The agent said: {}", gone.message(), error.message());
+            return gone.with("error", message);
+        }
+        match &self.link {
+            Some(link) => link.abilities.explain(error),
+            None => error,
         }
     }
 
@@ -117,12 +138,6 @@ impl State {
     }
 
     fn report_noise(&mut self, noise: &[u8]) {
-        self.record.noise_lines += 1;
-        if self.record.noise_lines <= NOISE_LINES_LOGGED {
-            let bridge = self.bridge();
-            let mut text = bridge.config.token.redact_bytes(noise);
-            text.truncate(text.floor_char_boundary(NOISE_BYTES_LOGGED));
-            bridge.log.line(format!("not relayed from the agent's stdout: {text}"));
-        }
+        self.bridge().log.noise(&mut self.record.noise_lines, noise);
     }
 }

@@ -5,14 +5,13 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
-use axum::http::StatusCode;
-use firstout_acp::{encode, write_frame};
+use firstout_acp::{METHOD_NOT_FOUND, encode, write_frame};
 use serde::Serialize;
-use serde_json::Value;
 use serde_json::value::RawValue;
 use tokio::net::unix::pipe;
 use tokio::sync::{mpsc, oneshot};
 
+use super::abilities::Abilities;
 use super::{State, Timer};
 use crate::error::{ApiError, Result};
 
@@ -27,33 +26,10 @@ pub(super) struct Call {
     _deadline: Option<Timer>,
 }
 
-/// What the agent's answer to `initialize` promises.
-#[derive(Debug, Clone, Default)]
-pub(super) struct Abilities {
-    pub(super) load: bool,
-    pub(super) resume: bool,
-    pub(super) list: bool,
-    pub(super) close: Option<&'static str>,
-    pub(super) info: Value,
-}
-
-impl Abilities {
-    pub(super) fn read(capabilities: &Value, info: Value) -> Self {
-        let offers = |name: &str| capabilities["sessionCapabilities"][name].is_object();
-        let vendor_close = (info["name"] == "qwen-code").then_some("qwen/control/session/close");
-        Self {
-            load: capabilities["loadSession"] == true,
-            resume: offers("resume"),
-            list: offers("list"),
-            close: offers("close").then_some("session/close").or(vendor_close),
-            info,
-        }
-    }
-}
-
 pub(super) struct Link {
-    pub(super) pid: u32,
     pub(super) abilities: Abilities,
+    /// Whether a session has ended that this agent had no way to close.
+    pub(super) keeps_closed_sessions: bool,
     pub(super) calls: HashMap<u64, Call>,
     pub(super) last_call: u64,
     lines: mpsc::UnboundedSender<Vec<u8>>,
@@ -63,16 +39,19 @@ pub(super) struct Link {
 
 impl Link {
     /// The future writes to the agent. It ends when the link has broken, with the fault if there is one to name.
-    pub(super) fn open(pid: u32, mut stdin: pipe::Sender) -> (Self, impl Future<Output = Option<String>>) {
+    pub(super) fn open(
+        abilities: Abilities,
+        last_call: u64,
+        mut stdin: pipe::Sender,
+    ) -> (Self, impl Future<Output = Option<String>>) {
         let (lines, mut queue) = mpsc::unbounded_channel::<Vec<u8>>();
         let (fault, faulted) = oneshot::channel();
         let unsent = Arc::new(AtomicUsize::new(0));
-        let (abilities, calls) = (Abilities::default(), HashMap::new());
         let link = Self {
-            pid,
             abilities,
-            calls,
-            last_call: firstout_acp::REQUEST_ID_BASE,
+            keeps_closed_sessions: false,
+            calls: HashMap::new(),
+            last_call,
             lines,
             unsent: unsent.clone(),
             fault: Some(fault),
@@ -106,11 +85,16 @@ impl Link {
     }
 
     /// Has the agent ended and started again.
-    pub(super) fn fail(&mut self, fault: String) {
+    fn fail(&mut self, fault: String) {
         if let Some(sender) = self.fault.take() {
             let _ = sender.send(fault);
         }
     }
+}
+
+/// The answer to a request of the agent's that the daemon does not serve.
+pub(super) fn method_not_found(id: &RawValue, method: &str) -> Vec<u8> {
+    encode::error(id, METHOD_NOT_FOUND, &format!("firstout serve does not offer {method}"))
 }
 
 impl State {
@@ -129,8 +113,7 @@ impl State {
         let timer = deadline.map(|deadline| {
             self.after(deadline, move |state| {
                 if let Some(call) = state.take_call(id) {
-                    let message = format!("The agent did not answer {method} within {} ms", deadline.as_millis());
-                    (call.then)(state, Err(ApiError::new(StatusCode::GATEWAY_TIMEOUT, "agent_timeout", message)));
+                    (call.then)(state, Err(ApiError::agent_timeout(method, deadline)));
                 }
             })
         });

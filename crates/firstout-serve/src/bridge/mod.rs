@@ -3,12 +3,17 @@
 //! All of it is one [`State`] under one lock, which is never held across an `await`. The answer to a call
 //! is handled by a closure, under that lock, before the agent's next frame is looked at.
 
+mod abilities;
 mod closing;
 mod inbound;
 mod json;
 mod link;
+mod mcp;
 mod opening;
+mod other_instances;
 mod permissions;
+mod process;
+mod replacement;
 mod report;
 mod session;
 mod settings;
@@ -19,13 +24,15 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, Weak};
 use std::time::{Duration, Instant};
 
-use tokio::sync::{oneshot, watch};
+use tokio::sync::{Notify, oneshot, watch};
 use tokio::task::AbortHandle;
 
 use link::Link;
-pub(crate) use opening::{Attachment, Restore, Scope, Wishes};
+pub(crate) use mcp::McpServers;
+pub(crate) use opening::{Opened, Restore, Scope, SessionOptions};
 pub(crate) use permissions::Vote;
 use session::Session;
+pub(crate) use session::Setup;
 pub(crate) use settings::Setting;
 pub use supervisor::Handshake;
 use supervisor::{Phase, Record};
@@ -43,6 +50,10 @@ pub(crate) struct Bridge {
     events: Events,
     state: Mutex<State>,
     phase: watch::Sender<Phase>,
+    /// A session has opened or closed, or a request for one has come or gone.
+    use_changed: Notify,
+    /// How many replaced processes of the agent have not ended yet.
+    retiring: watch::Sender<usize>,
     /// Held while the shared session is looked up or made, so that concurrent callers get the same one.
     sharing: tokio::sync::Mutex<()>,
 }
@@ -56,11 +67,13 @@ pub(crate) struct Caller {
 
 struct State {
     bridge: Weak<Bridge>,
-    /// The running agent, from its spawn to its death.
+    /// The running agent, from its handshake to its death.
     link: Option<Link>,
     sessions: HashMap<String, Session>,
-    /// The session of scope `single`.
-    shared: Option<String>,
+    /// The session of scope `single`, for each folder that has one.
+    shared: HashMap<String, String>,
+    /// Requests under way that may open a session.
+    claims: usize,
     opening: opening::Opening,
     queues: turns::Queues,
     record: Record,
@@ -76,12 +89,15 @@ impl Bridge {
                 bridge: bridge.clone(),
                 link: None,
                 sessions: HashMap::new(),
-                shared: None,
+                shared: HashMap::new(),
+                claims: 0,
                 opening: opening::Opening::default(),
                 queues: turns::Queues::default(),
                 record: Record::default(),
             }),
             phase: watch::Sender::new(Phase::Starting),
+            use_changed: Notify::new(),
+            retiring: watch::Sender::new(0),
             sharing: tokio::sync::Mutex::new(()),
             config,
         })

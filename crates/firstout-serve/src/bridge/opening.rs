@@ -2,17 +2,15 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use serde::Serialize;
-use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use tokio::sync::{oneshot, watch};
 
 use super::json::fields;
-use super::session::Session;
+use super::session::{Session, Setup};
 use super::settings::Settings;
 use super::{Bridge, Caller, Setting, State, answer};
 use crate::error::{ApiError, Result};
-use crate::events::Journal;
+use crate::events::{Journal, Transcript};
 
 /// Unknown session ids that updates are held for, beyond one for each create under way.
 const SPARE_JOURNALS: usize = 1024;
@@ -44,126 +42,134 @@ pub(super) struct Opening {
 }
 
 /// The answer to create, load and resume.
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-pub(crate) struct Attachment {
-    #[serde(flatten)]
-    fields: Value,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    compacted_replay: Option<Box<RawValue>>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    live_journal: Option<Box<RawValue>>,
+pub(crate) struct Opened {
+    pub(crate) fields: Value,
+    pub(crate) transcript: Option<Transcript>,
 }
 
 /// A client's place in a session.
-struct Seat {
+struct Attachment {
     caller: Caller,
+    /// Whether the session was open already.
     attached: bool,
 }
 
 /// What a caller asks for along with a session.
-#[derive(Debug, Default)]
-pub(crate) struct Wishes {
+#[derive(Debug)]
+pub(crate) struct SessionOptions {
     pub(crate) client: Option<String>,
+    pub(crate) setup: Setup,
     pub(crate) mode: Option<String>,
     pub(crate) model: Option<String>,
 }
 
 impl Bridge {
-    pub(crate) async fn create(&self, scope: Scope, wishes: Wishes) -> Result<Attachment> {
-        self.ready().await?;
+    pub(crate) async fn create(&self, scope: Scope, options: SessionOptions) -> Result<Opened> {
+        let _claim = self.claim_agent().await?;
         // Held until the mode is set: nobody may join a session that a refused mode is about to close.
         let _sharing = if scope == Scope::Single { Some(self.sharing.lock().await) } else { None };
         let (reply, replied) = oneshot::channel();
-        self.state().create(scope, wishes.client.as_deref(), reply)?;
-        self.furnish(answer(replied).await?, wishes, None).await
+        self.state().create(scope, &options, reply)?;
+        self.finish_opening(answer(replied).await?, options, None).await
     }
 
-    pub(crate) async fn restore(&self, id: String, how: Restore, wishes: Wishes) -> Result<Attachment> {
-        self.ready().await?;
+    pub(crate) async fn restore(&self, id: String, how: Restore, options: SessionOptions) -> Result<Opened> {
+        let _claim = self.claim_agent().await?;
+        // A replaced process may write to the session's files until it has ended.
+        self.wait_for_retired().await;
         loop {
             let other = self.state().opening.restores.get(&id).map(|(_, done)| done.subscribe());
             let Some(mut other) = other else { break };
             let _ = other.changed().await;
         }
         let (reply, replied) = oneshot::channel();
-        self.state().restore(id, how, wishes.client.as_deref(), reply)?;
-        self.furnish(answer(replied).await?, wishes, Some(how)).await
+        self.state().restore(id, how, &options, reply)?;
+        self.finish_opening(answer(replied).await?, options, Some(how)).await
     }
 
-    async fn furnish(&self, seat: Seat, wishes: Wishes, restored: Option<Restore>) -> Result<Attachment> {
-        let Seat { caller, attached } = seat;
-        if let Some(mode) = wishes.mode
-            && let Err(error) = self.set(&caller, Setting::Mode, mode).await
-        {
-            // A session in a laxer mode than was asked for must not be handed out.
-            if caller.client != wishes.client {
-                let _ = self.detach(&caller);
+    /// Applies the options and describes the session. If that fails, a client that was new to it leaves again.
+    async fn finish_opening(
+        &self,
+        attachment: Attachment,
+        options: SessionOptions,
+        restored: Option<Restore>,
+    ) -> Result<Opened> {
+        let caller = &attachment.caller;
+        let opened = async {
+            if let Some(mode) = options.mode {
+                // A session in a laxer mode than was asked for must not be handed out.
+                self.set(caller, Setting::Mode, mode).await?;
             }
-            return Err(error);
+            if let Some(model) = options.model {
+                // The stream tells of a failure, as `model_switch_failed`.
+                let _ = self.set(caller, Setting::Model, model).await;
+            }
+            describe(self.state().session(caller)?, &attachment, restored)
+        };
+        let opened = opened.await;
+        if opened.is_err() && caller.client != options.client {
+            let _ = self.detach(caller);
         }
-        if let Some(model) = wishes.model {
-            // The stream tells of a failure, as `model_switch_failed`.
-            let _ = self.set(&caller, Setting::Model, model).await;
-        }
-
-        let mut state = self.state();
-        let session = state.session(&caller)?;
-        let mut fields = json!({
-            "sessionId": session.id,
-            "workspaceCwd": self.config.workspace,
-            "attached": attached,
-            "clientId": caller.client,
-            "createdAt": session.created_at,
-            "hasActivePrompt": session.turn.is_some(),
-            "eventEpoch": session.journal.epoch(),
-        });
-        if restored.is_some() {
-            fields["state"] = session.settings.to_json();
-            fields["lastEventId"] = session.journal.last_id().into();
-        }
-        if restored != Some(Restore::Load) {
-            return Ok(Attachment { fields, compacted_replay: None, live_journal: None });
-        }
-        let transcript = session.journal.transcript(session.turn.as_ref().map(|turn| turn.after));
-        if transcript.truncated {
-            fields["partial"] = true.into();
-            fields["replayError"] =
-                "The start of the history is missing: it exceeded the daemon's limit, or the session was resumed"
-                    .into();
-        }
-        Ok(Attachment { fields, compacted_replay: Some(transcript.finished), live_journal: Some(transcript.running) })
+        opened
     }
 }
 
-type Reply = oneshot::Sender<Result<Seat>>;
+fn describe(session: &Session, attachment: &Attachment, restored: Option<Restore>) -> Result<Opened> {
+    let mut fields = json!({
+        "sessionId": session.id,
+        "workspaceCwd": session.cwd,
+        "attached": attachment.attached,
+        "clientId": attachment.caller.client,
+        "createdAt": session.created_at,
+        "hasActivePrompt": session.turn.is_some(),
+        "eventEpoch": session.journal.epoch(),
+    });
+    if restored.is_some() {
+        fields["state"] = session.settings.to_json();
+        fields["lastEventId"] = session.journal.last_id().into();
+    }
+    if restored != Some(Restore::Load) {
+        return Ok(Opened { fields, transcript: None });
+    }
+    let transcript = session.journal.transcript(session.turn.as_ref().map(|turn| turn.after)).ok_or_else(|| {
+        let message = "The histories that are being sent would exceed twice --max-total-event-bytes";
+        ApiError::unavailable("load_limit_exceeded", message)
+    })?;
+    if transcript.is_truncated() {
+        fields["partial"] = true.into();
+        fields["replayError"] =
+            "The start of the history is missing: it exceeded the daemon's limit, or the session was resumed".into();
+    }
+    Ok(Opened { fields, transcript: Some(transcript) })
+}
+
+type Reply = oneshot::Sender<Result<Attachment>>;
 
 impl State {
-    fn create(&mut self, scope: Scope, client: Option<&str>, reply: Reply) -> Result<()> {
-        if let Some(shared) = self.shared.clone().filter(|_| scope == Scope::Single) {
-            self.seat(Ok(shared), client, true, reply);
-            return Ok(());
+    fn create(&mut self, scope: Scope, options: &SessionOptions, reply: Reply) -> Result<()> {
+        if let Some(shared) = self.shared.get(&options.setup.cwd).filter(|_| scope == Scope::Single) {
+            return self.join(shared.clone(), options, reply);
         }
-        let bridge = self.bridge();
-        self.check_room()?;
+        let (setup, deadline) = (options.setup.clone(), self.bridge().config.limits.request_timeout);
+        self.check_can_open(&setup)?;
         self.opening.last_ticket += 1;
         let ticket = self.opening.last_ticket;
         self.opening.creates.insert(ticket);
-        let params = json!({"cwd": bridge.config.workspace, "mcpServers": []});
-        self.call("session/new", params, Some(bridge.config.limits.request_timeout), move |state, outcome| {
-            let opened = outcome.map(fields).and_then(|result| state.open_created(result));
+        self.call("session/new", &options.setup, Some(deadline), move |state, outcome| {
+            let cwd = setup.cwd.clone();
+            let opened = outcome.map(fields).and_then(|result| state.open_created(setup, result));
             let Opening { creates, early, .. } = &mut state.opening;
             creates.remove(&ticket);
             early.retain(|_, (newest, _)| creates.first().is_some_and(|oldest| oldest <= newest));
             if let (Ok(id), Scope::Single) = (&opened, scope) {
-                state.shared.get_or_insert_with(|| id.clone());
+                state.shared.entry(cwd).or_insert_with(|| id.clone());
             }
-            state.seat(opened, None, false, reply);
+            state.attach(opened, None, false, reply);
         });
         Ok(())
     }
 
-    fn open_created(&mut self, result: Value) -> Result<String> {
+    fn open_created(&mut self, setup: Setup, result: Value) -> Result<String> {
         let id = result["sessionId"].as_str().filter(|id| !id.is_empty());
         let id =
             id.ok_or_else(|| ApiError::bad_answer("The agent's answer to session/new has no sessionId"))?.to_owned();
@@ -173,14 +179,13 @@ impl State {
             )));
         }
         let journal = self.opening.early.remove(&id).map_or_else(|| self.bridge().events.journal(), |early| early.1);
-        self.open(id.clone(), journal, result);
+        self.open(id.clone(), setup, journal, result);
         Ok(id)
     }
 
-    fn restore(&mut self, id: String, how: Restore, client: Option<&str>, reply: Reply) -> Result<()> {
+    fn restore(&mut self, id: String, how: Restore, options: &SessionOptions, reply: Reply) -> Result<()> {
         if self.sessions.contains_key(&id) {
-            self.seat(Ok(id), client, true, reply);
-            return Ok(());
+            return self.join(id, options, reply);
         }
         let abilities = &self.link()?.abilities;
         let method = match how {
@@ -189,16 +194,19 @@ impl State {
             Restore::Load => return Err(ApiError::unsupported("loading a closed session")),
             Restore::Resume => return Err(ApiError::unsupported("resuming a closed session")),
         };
-        self.check_room()?;
-        let bridge = self.bridge();
-        self.opening.restores.insert(id.clone(), (bridge.events.journal(), watch::Sender::new(())));
-        let params = json!({"sessionId": id, "cwd": bridge.config.workspace, "mcpServers": []});
+        let (setup, bridge) = (options.setup.clone(), self.bridge());
+        self.check_can_open(&setup)?;
+        let journal = bridge.events.journal();
+        journal.expect_replay();
+        self.opening.restores.insert(id.clone(), (journal, watch::Sender::new(())));
+        let mut params = json!(setup);
+        params["sessionId"] = id.as_str().into();
         self.call(method, params, Some(bridge.config.limits.restore_timeout), move |state, outcome| {
             let Some((journal, _)) = state.opening.restores.remove(&id) else { return };
             let opened = match outcome {
                 Ok(result) => {
                     journal.seed(method == "session/load");
-                    state.open(id.clone(), journal, fields(result));
+                    state.open(id.clone(), setup, journal, fields(result));
                     Ok(id)
                 }
                 Err(error) if NOT_FOUND_CODES.iter().any(|code| error.field("code") == code) => {
@@ -206,33 +214,46 @@ impl State {
                 }
                 Err(error) => Err(error),
             };
-            state.seat(opened, None, false, reply);
+            state.attach(opened, None, false, reply);
         });
         Ok(())
     }
 
-    fn open(&mut self, id: String, journal: Journal, result: Value) {
+    fn open(&mut self, id: String, setup: Setup, journal: Journal, result: Value) {
         let settings = Settings::new(result);
         self.record.has_modes = settings.offers(Setting::Mode);
         self.record.has_models = settings.offers(Setting::Model);
-        self.sessions.insert(id.clone(), Session::new(id, journal, settings));
+        self.sessions.insert(id.clone(), Session::new(id, setup, journal, settings));
+    }
+
+    /// Adds the caller to a session that is open.
+    fn join(&mut self, id: String, options: &SessionOptions, reply: Reply) -> Result<()> {
+        options.setup.mcp_servers.check_joinable(&id, &self.sessions[&id].mcp_servers)?;
+        self.attach(Ok(id), options.client.as_deref(), true, reply);
+        Ok(())
     }
 
     /// Makes the caller a client of the session. A session whose creator has hung up is closed again.
-    fn seat(&mut self, opened: Result<String>, client: Option<&str>, attached: bool, reply: Reply) {
-        let seat = opened.and_then(|id| {
+    fn attach(&mut self, opened: Result<String>, client: Option<&str>, attached: bool, reply: Reply) {
+        let attachment = opened.and_then(|id| {
             let client = self.sessions.get_mut(&id).ok_or_else(|| ApiError::no_session(&id))?.attach(client);
-            Ok(Seat { caller: Caller { session: id, client: Some(client) }, attached })
+            Ok(Attachment { caller: Caller { session: id, client: Some(client) }, attached })
         });
-        if let Err(Ok(seat)) = reply.send(seat) {
-            let _ = self.detach(&seat.caller);
+        if let Err(Ok(attachment)) = reply.send(attachment) {
+            let _ = self.detach(&attachment.caller);
         }
+        self.bridge().use_changed.notify_one();
     }
 
-    fn check_room(&self) -> Result<()> {
-        let count = self.sessions.len() + self.opening.creates.len() + self.opening.restores.len();
+    /// Those that are open, and those that the agent has been asked for.
+    pub(super) fn session_count(&self) -> usize {
+        self.sessions.len() + self.opening.creates.len() + self.opening.restores.len()
+    }
+
+    fn check_can_open(&mut self, setup: &Setup) -> Result<()> {
+        setup.mcp_servers.check_transports(&self.link()?.abilities)?;
         match self.bridge().config.limits.sessions {
-            Some(limit) if count >= limit => {
+            Some(limit) if self.session_count() >= limit => {
                 let message = format!("The daemon already has {limit} sessions (--max-sessions)");
                 Err(ApiError::unavailable("session_limit_exceeded", message).with("limit", limit))
             }

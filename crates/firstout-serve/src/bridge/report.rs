@@ -9,6 +9,7 @@ use super::json::fields;
 use super::session::{Session, timestamp};
 use super::{Bridge, Phase, State, answer};
 use crate::error::Result;
+use crate::workspace;
 
 /// Tags that hold whatever the agent is. `session_list` covers at least the open sessions.
 const OWN_FEATURES: [&str; 19] = [
@@ -121,23 +122,22 @@ impl Bridge {
         status
     }
 
-    /// The open sessions, newest first, then those that the agent has stored for this workspace.
-    pub(crate) async fn list(&self, skip: usize, size: usize) -> Result<Value> {
-        let workspace = &self.config.workspace;
+    /// The open sessions in or below `cwd`, newest first, then those that the agent has stored for it.
+    pub(crate) async fn list(&self, cwd: &str, skip: usize, size: usize) -> Result<Value> {
         // A list without the stored sessions would pass for the whole one.
         self.ready().await?;
-        let mut sessions = self.state().statuses(workspace);
+        let mut sessions = self.state().statuses(cwd);
         let mut seen: HashSet<_> = sessions.iter().map(|session| session["sessionId"].to_string()).collect();
-        let mut request = self.state().link()?.abilities.list.then(|| json!({"cwd": workspace}));
+        let mut request = self.state().link()?.abilities.list.then(|| json!({"cwd": cwd}));
         let end = skip.saturating_add(size);
         for _ in 0..AGENT_PAGES {
             let Some(params) = request.take_if(|_| sessions.len() <= end) else { break };
             let replied = self.state().ask("session/list", params, |_, outcome| outcome.map(fields));
             let page = answer(replied).await?;
             let stored = page["sessions"].as_array().into_iter().flatten();
-            let ours = stored.filter(|stored| stored["sessionId"].is_string() && stored["cwd"] == **workspace);
+            let ours = stored.filter(|stored| stored["sessionId"].is_string() && stored["cwd"] == cwd);
             sessions.extend(ours.filter(|stored| seen.insert(stored["sessionId"].to_string())).map(summary));
-            request = page["nextCursor"].as_str().map(|cursor| json!({"cwd": workspace, "cursor": cursor}));
+            request = page["nextCursor"].as_str().map(|cursor| json!({"cwd": cwd, "cursor": cursor}));
         }
         let mut page = json!({"sessions": sessions.iter().skip(skip).take(size).collect::<Vec<_>>()});
         if sessions.len() > end {
@@ -149,7 +149,7 @@ impl Bridge {
     }
 
     fn is_ready(&self) -> bool {
-        matches!(*self.phase.borrow(), Phase::Ready)
+        matches!(*self.phase.borrow(), Phase::Ready | Phase::Replacing)
     }
 }
 
@@ -158,10 +158,11 @@ impl State {
         self.sessions.values().map(count).sum()
     }
 
-    fn statuses(&self, workspace: &str) -> Vec<Value> {
-        let mut sessions: Vec<_> = self.sessions.values().collect();
+    fn statuses(&self, folder: &str) -> Vec<Value> {
+        let mut sessions: Vec<_> =
+            self.sessions.values().filter(|session| workspace::contains(folder, &session.cwd)).collect();
         sessions.sort_unstable_by_key(|&session| std::cmp::Reverse((&session.created_at, &session.id)));
-        sessions.into_iter().map(|session| session.status(workspace)).collect()
+        sessions.into_iter().map(Session::status).collect()
     }
 
     fn features(&self) -> Vec<&'static str> {
@@ -182,7 +183,7 @@ impl State {
         let took = handshake.and_then(|handshake| handshake.end.duration_since(handshake.start).ok());
         json!({
             "live": bridge.is_ready(),
-            "pid": link.map(|link| link.pid),
+            "pid": record.pid,
             "agent": link.map(|link| &link.abilities.info),
             "starts": record.starts,
             "initializeMs": took.map(|took| took.as_secs_f64() * 1000.0),

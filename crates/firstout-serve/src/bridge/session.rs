@@ -3,12 +3,13 @@
 use std::collections::VecDeque;
 use std::time::{Duration, Instant, SystemTime};
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use uuid::Uuid;
 
 use super::json::fields;
+use super::mcp::McpServers;
 use super::permissions::Ballots;
 use super::settings::{Setting, Settings};
 use super::turns::{Prompt, Turn};
@@ -20,8 +21,19 @@ use crate::events::{Event, Journal, Origin, Start, Subscription, epoch_ms};
 const CLIENTS: usize = 1024;
 const READERS: usize = 64;
 
+/// The parameters that ACP takes for every way of opening a session.
+#[derive(Debug, Clone, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Setup {
+    /// A real path, in the workspace.
+    pub(crate) cwd: String,
+    pub(crate) mcp_servers: McpServers,
+}
+
 pub(super) struct Session {
     pub(super) id: String,
+    pub(super) cwd: String,
+    pub(super) mcp_servers: McpServers,
     pub(super) journal: Journal,
     pub(super) settings: Settings,
     pub(super) clients: VecDeque<String>,
@@ -38,9 +50,11 @@ pub(super) fn timestamp() -> String {
 }
 
 impl Session {
-    pub(super) fn new(id: String, journal: Journal, settings: Settings) -> Self {
+    pub(super) fn new(id: String, setup: Setup, journal: Journal, settings: Settings) -> Self {
         Self {
             id,
+            cwd: setup.cwd,
+            mcp_servers: setup.mcp_servers,
             journal,
             settings,
             clients: VecDeque::new(),
@@ -121,10 +135,10 @@ impl Session {
         self.queue.len() + usize::from(self.turn.is_some())
     }
 
-    pub(super) fn status(&self, workspace: &str) -> Value {
+    pub(super) fn status(&self) -> Value {
         let mut status = json!({
             "sessionId": self.id,
-            "workspaceCwd": workspace,
+            "workspaceCwd": self.cwd,
             "createdAt": self.created_at,
             "clientCount": self.clients.len(),
             "subscriberCount": self.journal.reader_count(),
@@ -144,12 +158,13 @@ impl Session {
 
 impl Bridge {
     pub(crate) fn session_status(&self, caller: &Caller) -> Result<Value> {
-        Ok(self.state().session(caller)?.status(&self.config.workspace))
+        Ok(self.state().session(caller)?.status())
     }
 
     pub(crate) fn context(&self, caller: &Caller) -> Result<Value> {
-        let state = self.state().session(caller)?.settings.to_json();
-        Ok(json!({"v": 1, "sessionId": caller.session, "workspaceCwd": self.config.workspace, "state": state}))
+        let mut state = self.state();
+        let session = state.session(caller)?;
+        Ok(json!({"v": 1, "sessionId": session.id, "workspaceCwd": session.cwd, "state": session.settings.to_json()}))
     }
 
     pub(crate) fn heartbeat(&self, caller: &Caller) -> Result<Value> {

@@ -5,7 +5,7 @@ use serde_json::{Map, Value, json};
 use super::json::fields;
 use super::{Bridge, Caller, answer};
 use crate::error::{ApiError, Result};
-use crate::events::Origin;
+use crate::events::{Origin, Waiting};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Setting {
@@ -114,21 +114,26 @@ impl Settings {
         if let Some(modes) = self.section(Setting::Mode) {
             return items(&modes["availableModes"]).map(|mode| mode["id"].clone()).collect();
         }
-        let choices = self.option(Setting::Mode).into_iter().flat_map(|option| items(&option["options"]));
-        // A choice is a value, or a group of values.
-        let choices = choices.flat_map(|choice| items(&choice["options"]).chain([choice]));
-        choices.filter_map(|choice| choice.get("value")).cloned().collect()
+        self.option(Setting::Mode).into_iter().flat_map(choices).cloned().collect()
+    }
+
+    /// Whether `value` is set through the setting's own method although it has a config option too.
+    fn needs_own_method(&self, setting: Setting, option: &Value, value: &str) -> bool {
+        let Some(section) = self.section(setting) else { return false };
+        // ACP has dropped `session/set_model`. It remains the way to an id that only the agent's `models` has.
+        let mut models = items(&section["availableModels"]).map(|model| &model["modelId"]);
+        setting == Setting::Mode || (models.any(|id| id == value) && !choices(option).any(|id| id == value))
     }
 
     /// The method and parameters that change `setting`.
     fn request(&self, session: &str, setting: Setting, value: &str) -> Result<(&'static str, Value)> {
         let names = setting.names();
-        let request = match (self.section(setting), self.option(setting)) {
-            (Some(_), _) => (names.method, json!({"sessionId": session, names.parameter: value})),
-            (None, Some(option)) => {
+        let request = match self.option(setting) {
+            Some(option) if !self.needs_own_method(setting, option, value) => {
                 ("session/set_config_option", json!({"sessionId": session, "configId": option["id"], "value": value}))
             }
-            (None, None) => return Err(ApiError::unsupported(names.ability)),
+            _ if self.offers(setting) => (names.method, json!({"sessionId": session, names.parameter: value})),
+            _ => return Err(ApiError::unsupported(names.ability)),
         };
         if setting == Setting::Mode && !self.modes().contains(&value.into()) {
             let message = format!("The agent has no approval mode \"{value}\"");
@@ -142,6 +147,12 @@ fn items(array: &Value) -> impl Iterator<Item = &Value> {
     array.as_array().into_iter().flatten()
 }
 
+/// The values of a config option, whose choices are values or groups of values.
+fn choices(option: &Value) -> impl Iterator<Item = &Value> {
+    let choices = items(&option["options"]).flat_map(|choice| items(&choice["options"]).chain([choice]));
+    choices.filter_map(|choice| choice.get("value"))
+}
+
 fn is_option_for(setting: Setting, option: &Value) -> bool {
     option.get("category").filter(|category| !category.is_null()).unwrap_or(&option["id"]) == setting.names().category
 }
@@ -151,7 +162,7 @@ impl Bridge {
     pub(crate) async fn set(&self, caller: &Caller, setting: Setting, value: String) -> Result<Value> {
         let (id, origin) = (caller.session.clone(), Origin::new(None, caller.client.as_deref()));
         // A refusal is an event that the agent has no part in, so pausing the agent does not bound it.
-        self.events.make_room().await;
+        self.events.make_room(|| Waiting::Others).await;
         let replied = {
             let mut state = self.state();
             let session = state.session(caller)?;

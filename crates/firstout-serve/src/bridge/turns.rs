@@ -1,6 +1,6 @@
 //! Prompts: admitted, queued for each session, run one at a time, and each given one terminal event.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use firstout_acp::encode;
@@ -26,6 +26,8 @@ pub(crate) struct Prompt {
     origin: Origin,
     /// The body's fields, known or not, which become the parameters of `session/prompt`.
     params: BTreeMap<String, Box<RawValue>>,
+    /// The `type`s of its blocks.
+    kinds: BTreeSet<String>,
     accepted: Instant,
     waited: bool,
 }
@@ -60,16 +62,25 @@ impl Queues {
 
 impl Prompt {
     pub(crate) fn new(mut params: BTreeMap<String, Box<RawValue>>, caller: &Caller) -> Result<Self> {
+        #[derive(serde::Deserialize)]
+        struct Block {
+            #[serde(rename = "type", default)]
+            kind: String,
+        }
         params.insert("sessionId".into(), to_raw_value(&caller.session).expect("a string"));
         let id = Uuid::new_v4().to_string();
         let origin = Origin::new(Some(&id), caller.client.as_deref());
-        let prompt = Self { id, origin, params, accepted: Instant::now(), waited: false };
-        let blocks = prompt.blocks();
-        if !(1..=BLOCKS).contains(&blocks.len()) || !blocks.iter().all(|block| block.get().starts_with('{')) {
-            let message = format!("`prompt` must be an array of 1 to {BLOCKS} content blocks, each an object");
+        let prompt = Self { id, origin, params, kinds: BTreeSet::new(), accepted: Instant::now(), waited: false };
+        let blocks = Some(prompt.blocks()).filter(|blocks| (1..=BLOCKS).contains(&blocks.len()));
+        let kind = |block: &RawValue| {
+            let object = Some(block.get()).filter(|json| json.starts_with('{'))?;
+            serde_json::from_str::<Block>(object).ok().map(|block| block.kind)
+        };
+        let Some(kinds) = blocks.and_then(|blocks| blocks.into_iter().map(kind).collect()) else {
+            let message = format!("`prompt` must be an array of 1 to {BLOCKS} content blocks: objects with one `type`");
             return Err(ApiError::bad_request("invalid_prompt", message));
-        }
-        Ok(prompt)
+        };
+        Ok(Self { kinds, ..prompt })
     }
 
     fn blocks(&self) -> Vec<&RawValue> {
@@ -93,6 +104,9 @@ impl Prompt {
 impl Bridge {
     pub(crate) fn prompt(&self, caller: &Caller, mut prompt: Prompt) -> Result<Value> {
         let mut state = self.state();
+        state.session(caller)?;
+        let abilities = &state.link()?.abilities;
+        std::mem::take(&mut prompt.kinds).iter().try_for_each(|kind| abilities.check_block(kind))?;
         let backlog = state.queues.bytes + state.link.as_ref().map_or(0, Link::unsent_bytes);
         let session = state.session(caller)?;
         let (pending, bytes) = (session.prompt_count(), prompt.bytes());

@@ -38,8 +38,15 @@ impl Event {
     /// An event whose data is the sender's own JSON.
     pub(crate) fn relayed(kind: &'static str, origin: &Origin, json: &str) -> Self {
         // A line break in JSON is always white space, and in SSE it would end the field.
-        let data: Vec<u8> = json.bytes().map(|byte| if matches!(byte, b'\r' | b'\n') { b' ' } else { byte }).collect();
-        Self { id: 0, kind, origin: origin.clone(), at_ms: epoch_ms(), data: data.into() }
+        let has_break = json.contains('\r') || json.contains('\n');
+        let data = if has_break { json.replace(['\r', '\n'], " ") } else { json.into() };
+        Self {
+            id: 0,
+            kind,
+            origin: origin.clone(),
+            at_ms: epoch_ms(),
+            data: data.into_boxed_str().into_boxed_bytes().into(),
+        }
     }
 
     pub(crate) fn notice(kind: &'static str, data: impl Serialize) -> Self {
@@ -49,12 +56,6 @@ impl Event {
     /// What keeping this event costs.
     pub(super) fn weight(&self) -> usize {
         size_of::<Self>() + self.data.len()
-    }
-
-    pub(super) fn write_envelope(&self, out: &mut Vec<u8>) {
-        self.open_envelope(out);
-        out.extend_from_slice(&self.data);
-        out.push(b'}');
     }
 
     /// The frame up to its data, which [`Event::FRAME_END`] must follow.
@@ -68,7 +69,8 @@ impl Event {
 
     pub(super) const FRAME_END: &[u8] = b"}\n\n";
 
-    fn open_envelope(&self, out: &mut Vec<u8>) {
+    /// The envelope up to its data, which a closing brace must follow.
+    pub(super) fn open_envelope(&self, out: &mut Vec<u8>) {
         out.push(b'{');
         if self.id != 0 {
             let _ = write!(out, "\"id\":{},", self.id);

@@ -57,9 +57,7 @@ impl History {
             open.event.id = event.id;
             return;
         }
-        if let Some(open) = self.open.take() {
-            self.close(open.into_event());
-        }
+        self.close_message();
         match text {
             Some(text) => self.open = Some(Message { head: event.data[..text.end].to_vec(), text, event }),
             None => self.close(event),
@@ -70,16 +68,22 @@ impl History {
     pub(super) fn shrink_to(&mut self, limit: usize) {
         while self.bytes() > limit {
             self.truncated = true;
-            if let Some(oldest) = self.closed.pop_front() {
-                self.closed_bytes -= oldest.weight();
-            } else {
+            if self.pop_closed().is_none() {
                 (self.open, self.closed) = (None, VecDeque::new());
             }
         }
     }
 
-    pub(super) fn into_events(self) -> impl Iterator<Item = Event> {
-        self.closed.into_iter().chain(self.open.map(Message::into_event))
+    /// Takes the oldest event, unless later chunks may still extend it.
+    pub(super) fn pop_closed(&mut self) -> Option<Event> {
+        self.closed.pop_front().inspect(|oldest| self.closed_bytes -= oldest.weight())
+    }
+
+    /// Ends the message that later chunks could extend. False if there is none.
+    pub(super) fn close_message(&mut self) -> bool {
+        let Some(open) = self.open.take() else { return false };
+        self.close(open.into_event());
+        true
     }
 
     fn close(&mut self, event: Event) {
@@ -131,9 +135,12 @@ mod tests {
         Event::new("session_update", &Origin::new(Some(prompt), None), json!({"update": update}))
     }
 
-    fn texts(history: History) -> Vec<Value> {
+    fn texts(mut history: History) -> Vec<Value> {
         let parse = |event: Event| serde_json::from_slice::<Value>(&event.data).unwrap();
-        history.into_events().map(|event| parse(event)["update"]["content"]["text"].take()).collect()
+        history.close_message();
+        std::iter::from_fn(|| history.pop_closed())
+            .map(|event| parse(event)["update"]["content"]["text"].take())
+            .collect()
     }
 
     #[test]

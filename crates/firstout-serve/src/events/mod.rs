@@ -2,7 +2,7 @@
 //!
 //! An event is stored once, and a reader is a position in the session's ring. An unread event is never
 //! dropped. When unread events fill a session's limit or the total, the bridge stops reading the agent
-//! ([`Events::make_room`]) until the readers catch up, or until the one that has stopped is evicted.
+//! ([`Events::make_room`]) until the readers catch up, or are evicted for stopping or for keeping others waiting.
 
 mod event;
 mod history;
@@ -10,6 +10,7 @@ mod ring;
 mod store;
 #[cfg(test)]
 mod tests;
+mod transcript;
 
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, MutexGuard};
@@ -17,13 +18,14 @@ use std::task::{Context, Poll};
 use std::time::Instant;
 
 use bytes::Bytes;
-use serde_json::value::RawValue;
 use tokio::sync::Notify;
 
 pub(crate) use event::{Event, Origin, epoch_ms};
 use ring::Ring;
 pub(crate) use ring::Start;
 use store::Store;
+pub(crate) use store::Waiting;
+pub(crate) use transcript::Transcript;
 
 use crate::Limits;
 
@@ -50,11 +52,12 @@ impl Events {
     }
 
     /// Returns once the stored events are within their limits.
-    pub(crate) async fn make_room(&self) {
+    pub(crate) async fn make_room(&self, waiting: impl Fn() -> Waiting) {
         while self.store().is_crowded() {
             // Readers get their turn first: after a pause of this whole process, all of them look stalled.
             tokio::task::yield_now().await;
-            let Some(look_again) = self.store().relieve(Instant::now()) else { return };
+            let waiting = waiting();
+            let Some(look_again) = self.store().relieve(Instant::now(), waiting) else { return };
             let _ = tokio::time::timeout_at(look_again.into(), self.0.progress.notified()).await;
         }
     }
@@ -68,13 +71,6 @@ impl Events {
 pub(crate) struct Journal {
     events: Events,
     ring: u64,
-}
-
-/// What `load` returns: two JSON arrays of envelopes.
-pub(crate) struct Transcript {
-    pub(crate) finished: Box<RawValue>,
-    pub(crate) running: Box<RawValue>,
-    pub(crate) truncated: bool,
 }
 
 impl Journal {
@@ -107,17 +103,30 @@ impl Journal {
         self.with(|ring| ring.trim(Instant::now()));
     }
 
+    /// Says that only this session's turn waits for the agent.
+    pub(crate) fn waiting_alone(&self) -> Waiting {
+        Waiting::Turn(self.ring)
+    }
+
+    /// Merges events as they come until [`Journal::seed`], which would otherwise do it all at once.
+    pub(crate) fn expect_replay(&self) {
+        self.with(|ring| ring.replaying = true);
+    }
+
     /// `whole` is false if the agent restored the session without replaying it.
     pub(crate) fn seed(&self, whole: bool) {
         self.with(|ring| ring.seed(whole));
     }
 
     /// Events after `running_after` belong to the turn that is still running.
-    pub(crate) fn transcript(&self, running_after: Option<u64>) -> Transcript {
-        let (events, truncated) = self.with(|ring| ring.transcript());
-        let split = events.partition_point(|event| running_after.is_none_or(|after| event.id <= after));
-        let (finished, running) = events.split_at(split);
-        Transcript { finished: envelopes(finished), running: envelopes(running), truncated }
+    /// `None` if too much is being sent to other loads.
+    pub(crate) fn transcript(&self, running_after: Option<u64>) -> Option<Transcript> {
+        let bytes = self.with(|ring| ring.bytes());
+        if !self.events.store().begin_load(bytes) {
+            return None;
+        }
+        let (history, events) = self.with(|ring| ring.snapshot());
+        Some(Transcript::new(history, events, running_after.unwrap_or(u64::MAX), (self.events.clone(), bytes)))
     }
 
     pub(crate) fn subscribe(&self, start: Start) -> Subscription {
@@ -135,18 +144,6 @@ impl Drop for Journal {
     fn drop(&mut self) {
         self.with(Ring::end);
     }
-}
-
-fn envelopes(events: &[Event]) -> Box<RawValue> {
-    let mut array = vec![b'['];
-    for (index, event) in events.iter().enumerate() {
-        if index > 0 {
-            array.push(b',');
-        }
-        event.write_envelope(&mut array);
-    }
-    array.push(b']');
-    serde_json::from_slice(&array).expect("event data is JSON")
 }
 
 /// One reader's stream of SSE bytes. It ends between frames, never inside one.

@@ -15,7 +15,7 @@ use crate::Limits;
 const RESERVATION: Duration = Duration::from_secs(2);
 
 /// Events are handed to a connection in batches of about this size.
-const BATCH_BYTES: usize = 64 << 10;
+pub(super) const BATCH_BYTES: usize = 64 << 10;
 
 /// Where a new reader wants to start.
 #[derive(Debug, Default)]
@@ -61,6 +61,8 @@ pub(super) struct Ring {
     history: History,
     /// Events up to this id are a transcript that the agent replayed.
     seeded_through: u64,
+    /// Whether the agent is replaying a transcript now, which goes straight into the history.
+    pub(super) replaying: bool,
     reserved: Option<(u64, Instant)>,
     readers: Vec<Reader>,
     ended: bool,
@@ -77,6 +79,7 @@ impl Ring {
             last_id: 0,
             history: History::default(),
             seeded_through: 0,
+            replaying: false,
             reserved: None,
             readers: Vec::new(),
             ended: false,
@@ -145,16 +148,13 @@ impl Ring {
     /// Marks the events so far as a replayed transcript, which no stream may pass off as live output.
     pub(super) fn seed(&mut self, whole: bool) {
         self.history.truncated |= !whole;
-        self.seeded_through = self.last_id;
+        (self.seeded_through, self.replaying) = (self.last_id, false);
         self.retire_while(|_| true);
     }
 
-    /// The whole conversation that is still known, merged, and whether its start is missing.
-    pub(super) fn transcript(&self) -> (Vec<Event>, bool) {
-        let mut history = self.history.clone();
-        self.events.iter().for_each(|event| history.push(event.clone()));
-        let truncated = history.truncated;
-        (history.into_events().collect(), truncated)
+    /// The whole conversation that is still known: the history, and the events that follow it.
+    pub(super) fn snapshot(&self) -> (History, Vec<Event>) {
+        (self.history.clone(), self.events.iter().cloned().collect())
     }
 
     pub(super) fn subscribe(&mut self, key: u64, start: Start, now: Instant) {
@@ -236,12 +236,19 @@ impl Ring {
         self.readers.iter_mut().filter(|reader| reader.key == key).for_each(|reader| reader.moved_at = now);
     }
 
-    /// Drops each reader that has stalled, and returns when the next one would count as stalled.
-    pub(super) fn evict_stalled(&mut self, now: Instant) -> Option<Instant> {
+    /// Whether a reader has had every event, and so waits for the agent.
+    pub(super) fn has_waiting_reader(&self) -> bool {
+        self.readers.iter().any(|reader| !reader.evicted && reader.after == self.last_id)
+    }
+
+    /// Drops the readers that are furthest behind if they have stalled, or at `deadline` even if they are moving.
+    /// Returns when to look again.
+    pub(super) fn evict_slowest(&mut self, now: Instant, deadline: Option<Instant>) -> Option<Instant> {
         let (last_id, oldest_unread, stall) = (self.last_id, self.read_by_all(), self.limits.stall_timeout);
         let holds = |reader: &Reader| !reader.evicted && reader.after == oldest_unread && reader.after < last_id;
+        let due = |reader: &Reader| deadline.into_iter().fold(reader.moved_at + stall, Instant::min);
         let mut evicted = false;
-        for reader in self.readers.iter_mut().filter(|reader| holds(reader) && now >= reader.moved_at + stall) {
+        for reader in self.readers.iter_mut().filter(|reader| holds(reader) && now >= due(reader)) {
             let data = json!({
                 "reason": "queue_overflow",
                 "droppedAfter": reader.after,
@@ -257,7 +264,7 @@ impl Ring {
             self.trim(now);
             return Some(now);
         }
-        self.readers.iter().filter(|reader| holds(reader)).map(|reader| reader.moved_at + stall).min()
+        self.readers.iter().filter(|reader| holds(reader)).map(due).min()
     }
 
     /// Gives up what no reader still needs, oldest first, until at most `limit` bytes are left.
@@ -273,7 +280,7 @@ impl Ring {
         let (read, unreserved) = (self.read_by_all(), self.reserved.map_or(u64::MAX, |(after, _)| after));
         self.retire_while(|ring| {
             let too_many = ring.events.len() > ring.limits.ring_events && ring.first_id() <= unreserved;
-            ring.first_id() <= read && (too_many || ring.is_full())
+            ring.first_id() <= read && (too_many || ring.is_full() || ring.replaying)
         });
     }
 

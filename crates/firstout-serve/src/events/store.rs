@@ -9,18 +9,39 @@ use uuid::Uuid;
 use super::ring::Ring;
 use crate::Limits;
 
+/// Who is waiting for the agent's output, and so for any reader that holds it up.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Waiting {
+    Nobody,
+    /// Only the turn of the session with this ring.
+    Turn(u64),
+    Others,
+}
+
 pub(super) struct Store {
     limits: Limits,
     /// A ring outlives its session until its last reader has left.
     rings: HashMap<u64, Ring>,
     full: BTreeSet<u64>,
     bytes: usize,
+    /// The sizes of the transcripts that are being sent, each in full although they share their data.
+    load_bytes: usize,
+    /// When readers began to hold up the agent, and when they last did.
+    held_up: Option<(Instant, Instant)>,
     last_key: u64,
 }
 
 impl Store {
     pub(super) fn new(limits: Limits) -> Self {
-        Self { limits, rings: HashMap::new(), full: BTreeSet::new(), bytes: 0, last_key: 0 }
+        Self {
+            limits,
+            rings: HashMap::new(),
+            full: BTreeSet::new(),
+            bytes: 0,
+            load_bytes: 0,
+            held_up: None,
+            last_key: 0,
+        }
     }
 
     pub(super) fn bytes(&self) -> usize {
@@ -56,14 +77,44 @@ impl Store {
         outcome
     }
 
+    /// A transcript keeps events alive that its ring may drop meanwhile, so transcripts have a limit of their own.
+    pub(super) fn begin_load(&mut self, bytes: usize) -> bool {
+        let fits = self.load_bytes == 0 || self.load_bytes + bytes <= self.limits.total_bytes.saturating_mul(2);
+        if fits {
+            self.load_bytes += bytes;
+        }
+        fits
+    }
+
+    pub(super) fn end_load(&mut self, bytes: usize) {
+        self.load_bytes -= bytes;
+    }
+
     pub(super) fn is_crowded(&self) -> bool {
         !self.full.is_empty() || self.bytes > self.limits.total_bytes
     }
 
     /// Frees what can be freed. If that is not enough, returns when to try again unless a reader moves first.
-    pub(super) fn relieve(&mut self, now: Instant) -> Option<Instant> {
-        if let Some(&key) = self.full.first() {
-            return self.with(key, |ring| ring.evict_stalled(now));
+    ///
+    /// Readers that keep others waiting share a quarter of the stall timeout, so that several slow ones do not add up.
+    pub(super) fn relieve(&mut self, now: Instant, waiting: Waiting) -> Option<Instant> {
+        let stall = self.limits.stall_timeout;
+        // While readers are in the way, this runs at least once in each stall timeout. A longer gap is a new hold-up.
+        let since = self.held_up.filter(|&(_, last)| now <= last + 2 * stall).map_or(now, |(since, _)| since);
+        let look_again = self.free(|key, ring| {
+            let delays_others = ![Waiting::Nobody, Waiting::Turn(key)].contains(&waiting) || ring.has_waiting_reader();
+            ring.evict_slowest(now, delays_others.then_some(since + stall / 4))
+        });
+        if look_again.is_some() {
+            self.held_up = Some((since, now));
+        }
+        look_again
+    }
+
+    /// Calls `evict` for each ring whose unread events are in the way.
+    fn free(&mut self, evict: impl Fn(u64, &mut Ring) -> Option<Instant>) -> Option<Instant> {
+        if !self.full.is_empty() {
+            return self.full.clone().into_iter().filter_map(|key| self.with(key, |ring| evict(key, ring))).min();
         }
         if self.bytes <= self.limits.total_bytes {
             return None;
@@ -79,7 +130,7 @@ impl Store {
             let stalls_at = self.with(key, |ring| {
                 let limit = ring.bytes().saturating_sub(excess).max(share);
                 ring.shed_to(limit);
-                if ring.bytes() > limit { ring.evict_stalled(now) } else { None }
+                if ring.bytes() > limit { evict(key, ring) } else { None }
             });
             look_again = look_again.into_iter().chain(stalls_at).min();
         }

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::ring::Ring;
 use super::store::Store;
-use super::{Event, Origin, Start};
+use super::{Event, Events, Origin, Start, Waiting};
 use crate::Limits;
 
 const STALL: Duration = Duration::from_secs(1);
@@ -101,16 +101,60 @@ fn only_a_reader_that_takes_nothing_for_the_whole_stall_time_is_evicted() {
     ring.subscribe(2, Start::default(), idle);
     let now = idle + Duration::from_mins(1);
     (0..20).for_each(|_| ring.push(event(1000), now));
-    assert_eq!(ring.evict_stalled(now), Some(now + STALL), "time with nothing to read is no stall");
+    assert_eq!(ring.evict_slowest(now, None), Some(now + STALL), "time with nothing to read is no stall");
     assert_eq!(read(&mut ring, 2, now).unwrap().last().unwrap()["id"], 20);
     assert!(ring.is_full());
 
-    ring.evict_stalled(now + STALL);
+    ring.evict_slowest(now + STALL, None);
     assert!(!ring.is_full());
     let told = read(&mut ring, 1, now).unwrap();
     assert_eq!([&told[0]["type"], &told[1]["type"]], ["slow_client_warning", "client_evicted"]);
     assert_eq!(told[1]["data"]["droppedAfter"], 0);
     assert_eq!((read(&mut ring, 1, now), read(&mut ring, 2, now)), (None, Some(vec![])));
+}
+
+/// Floods a session whose `readers` each take a batch every eighth of the stall time, but for reader 0, which
+/// takes all there is if `one_keeps_up`. Returns how long the agent was held up, and how many readers are left.
+fn flood(limits: Limits, readers: u64, one_keeps_up: bool, waiting: Waiting) -> (Duration, usize) {
+    let start = Instant::now();
+    let (mut store, mut now) = (Store::new(limits), start);
+    let key = store.open(now);
+    (0..readers).for_each(|reader| store.with(key, |ring| ring.subscribe(reader, Start::default(), now)));
+    for _ in 0..100 {
+        store.with(key, |ring| ring.push(event(70_000), now));
+        if one_keeps_up {
+            store.with(key, |ring| read(ring, 0, now));
+        }
+        while let Some(later) = store.relieve(now, waiting) {
+            if later > now {
+                now += STALL / 8;
+                (0..readers).for_each(|reader| drop(store.with(key, |ring| read(ring, reader, now))));
+            }
+        }
+    }
+    (now - start, store.with(key, |ring| ring.reader_count()))
+}
+
+#[test]
+fn slow_readers_keep_others_waiting_for_a_quarter_of_the_stall_time_in_all() {
+    for (session_bytes, total_bytes) in [(500_000, usize::MAX), (usize::MAX / 2, 500_000)] {
+        let limits = Limits { session_bytes, total_bytes, ..LIMITS };
+        assert_eq!(flood(limits, 3, false, Waiting::Others), (STALL / 4, 0));
+        assert_eq!(flood(limits, 3, false, Waiting::Turn(2)), (STALL / 4, 0));
+        assert_eq!(flood(limits, 3, true, Waiting::Turn(1)), (STALL / 4, 1));
+        let (held_up, left) = flood(limits, 3, false, Waiting::Turn(1));
+        assert!(held_up > 10 * STALL && left == 3, "readers that delay only their own turn set its pace");
+    }
+}
+
+#[test]
+fn loads_are_refused_past_their_limit_until_one_ends() {
+    let journal = Events::new(LIMITS).journal();
+    journal.publish(event(9000));
+    let mut loads: Vec<_> = std::iter::from_fn(|| journal.transcript(None)).take(9).collect();
+    assert_eq!(loads.len(), 4);
+    loads.pop();
+    assert!(journal.transcript(None).is_some());
 }
 
 #[test]
@@ -125,10 +169,34 @@ fn line_breaks_in_the_agents_json_do_not_split_a_frame() {
 proptest! {
     #![proptest_config(ProptestConfig { cases: 64, rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
 
+    #[test]
+    fn a_transcript_is_json_with_every_text_in_its_turn(
+        sizes in prop::collection::vec(prop_oneof![4 => 0..50_usize, 1 => 60_000..140_000_usize], 0..12),
+        running_after in 0..14_usize,
+    ) {
+        let journal = Events::new(Limits { history_bytes: usize::MAX, session_bytes: 1 << 30, ..LIMITS }).journal();
+        let mut expected = [String::new(), String::new()];
+        for (index, size) in sizes.into_iter().enumerate() {
+            let (turn, text) = (usize::from(index >= running_after), format!("{index}\"{}", "x".repeat(size)));
+            let update = json!({"sessionUpdate": "agent_message_chunk", "content": {"text": text}});
+            let origin = Origin::new(Some(&turn.to_string()), None);
+            journal.publish(Event::new("session_update", &origin, json!({"update": update})));
+            expected[turn] += &text;
+        }
+        let pieces: Vec<_> = journal.transcript(Some(running_after as u64)).unwrap().collect();
+        let answer: Value = serde_json::from_slice(&[b"{".to_vec(), pieces.concat()].concat()).unwrap();
+        let texts = ["compactedReplay", "liveJournal"].map(|name| {
+            let events = answer[name].as_array().unwrap().iter();
+            events.map(|event| event["data"]["update"]["content"]["text"].as_str().unwrap()).collect::<String>()
+        });
+        prop_assert!(texts == expected);
+    }
+
     /// Three sessions with two readers each, which read at random moments and reconnect when evicted.
     #[test]
     fn memory_is_bounded_and_every_gap_is_announced(
         steps in prop::collection::vec((0..6_usize, prop::option::weighted(0.8, 0..4000_usize)), 0..200),
+        waiting in prop::sample::select(vec![Waiting::Nobody, Waiting::Turn(1), Waiting::Others]),
     ) {
         let mut now = Instant::now();
         let mut store = Store::new(LIMITS);
@@ -142,7 +210,7 @@ proptest! {
             let (key, cursor) = (rings[reader / 2], &mut cursors[reader]);
             if let Some(size) = size {
                 store.with(key, |ring| ring.push(event(size), now));
-                while let Some(later) = store.relieve(now) {
+                while let Some(later) = store.relieve(now, waiting) {
                     prop_assert!(later <= now + STALL);
                     now = later.max(now);
                 }

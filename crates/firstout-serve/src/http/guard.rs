@@ -11,6 +11,7 @@ use axum::response::{IntoResponse, Response};
 
 use super::App;
 use crate::Config;
+use crate::connections::Connection;
 use crate::error::ApiError;
 
 const LOCAL_NAMES: [&str; 2] = ["localhost", "host.docker.internal"];
@@ -44,7 +45,12 @@ pub(super) async fn guard(State(app): State<Arc<App>>, request: Request, next: N
     let open = request.uri() == "/health" && app.address.ip().is_loopback() && !config.require_auth;
     let mut response = if cross_origin.is_some() && request.method() == Method::OPTIONS {
         StatusCode::NO_CONTENT.into_response()
-    } else if open || bearer(headers).is_some_and(|offered| config.token.matches(offered.as_bytes())) {
+    } else if bearer(headers).is_some_and(|offered| config.token.matches(offered.as_bytes())) {
+        match request.extensions().get::<Arc<Connection>>().expect("the server adds it").authorize() {
+            Ok(()) => next.run(request).await,
+            Err(full) => ([(header::CONNECTION, "close")], full).into_response(),
+        }
+    } else if open {
         next.run(request).await
     } else {
         ApiError::new(StatusCode::UNAUTHORIZED, "unauthorized", "Unauthorized").into_response()

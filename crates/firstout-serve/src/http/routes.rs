@@ -1,10 +1,14 @@
 //! Turns each route's request into a call on the bridge.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::convert::Infallible;
 
 use axum::Json;
-use axum::http::StatusCode;
+use axum::body::Body;
+use axum::http::{StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use bytes::Bytes;
+use futures_util::{StreamExt, stream};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
@@ -12,10 +16,10 @@ use serde_json::{Value, json};
 
 use super::body::Object;
 use super::{Client, Daemon, Query, Segments};
-use crate::bridge::{Attachment, Caller, Prompt, Restore, Scope, Setting, Vote, Wishes};
+use crate::bridge::{Caller, McpServers, Opened, Prompt, Restore, Scope, SessionOptions, Setting, Setup, Vote};
 use crate::error::{ApiError, Result};
+use crate::workspace;
 
-const PATH_BYTES: usize = 4096;
 const SETTING_BYTES: usize = 1024;
 const PAGE_SIZE: usize = 1000;
 
@@ -39,7 +43,7 @@ pub(super) async fn daemon_status(app: Daemon, query: Query) -> Answer {
 }
 
 pub(super) async fn list(app: Daemon, Segments(cwd): Segments<String>, query: Query) -> Answer {
-    check_workspace(&app, &cwd)?;
+    let cwd = workspace::resolve(&app.bridge.config.workspace, Some(&cwd))?;
     if let Some(filter) =
         ["group", "parentSessionId", "sourceType", "sourceId"].iter().find(|name| query.get(name).is_some())
     {
@@ -52,7 +56,7 @@ pub(super) async fn list(app: Daemon, Segments(cwd): Segments<String>, query: Qu
         let invalid = |_| ApiError::bad_request("invalid_query", format!("`{name}` must be a whole number"));
         query.get(name).map_or(Ok(default), str::parse).map_err(invalid)
     };
-    app.bridge.list(number("cursor", 0)?, number("size", PAGE_SIZE)?.clamp(1, PAGE_SIZE)).await.map(Json)
+    app.bridge.list(&cwd, number("cursor", 0)?, number("size", PAGE_SIZE)?.clamp(1, PAGE_SIZE)).await.map(Json)
 }
 
 /// The body of create, load and resume.
@@ -60,6 +64,7 @@ pub(super) async fn list(app: Daemon, Segments(cwd): Segments<String>, query: Qu
 #[serde(rename_all = "camelCase")]
 pub(super) struct Open {
     cwd: Option<String>,
+    mcp_servers: Option<Box<RawValue>>,
     session_scope: Option<Box<RawValue>>,
     approval_mode: Option<String>,
     model_service_id: Option<String>,
@@ -69,21 +74,36 @@ pub(super) struct Open {
 }
 
 impl Open {
-    fn into_wishes(self, app: &Daemon, Client(client): Client) -> Result<Wishes> {
-        if let Some(cwd) = &self.cwd {
-            check_workspace(app, cwd)?;
-        }
-        // To ignore a wish for a worktree would let the agent loose on the user's own checkout.
+    fn into_options(self, app: &Daemon, Client(client): Client) -> Result<SessionOptions> {
+        let config = &app.bridge.config;
+        let cwd = workspace::resolve(&config.workspace, self.cwd.as_deref())?;
+        let servers = self.mcp_servers.map(|list| McpServers::read(&list, config.allow_mcp_servers)).transpose()?;
+        // To ignore a request for a worktree would let the agent loose on the user's own checkout.
         if let Some(field) = self.worktree.map(|_| "worktree").or(self.branch.map(|_| "branch")) {
             return Err(not_offered(field));
         }
         let mode = self.approval_mode.map(|mode| setting("approvalMode", mode)).transpose()?;
         let model = self.model_service_id.map(|model| setting("modelServiceId", model)).transpose()?;
-        Ok(Wishes { client, mode, model })
+        Ok(SessionOptions { client, setup: Setup { cwd, mcp_servers: servers.unwrap_or_default() }, mode, model })
     }
 }
 
-pub(super) async fn create(app: Daemon, client: Client, Object(body): Object<Open>) -> Result<Json<Attachment>> {
+impl IntoResponse for Opened {
+    fn into_response(self) -> Response {
+        let Some(transcript) = self.transcript else { return Json(self.fields).into_response() };
+        // The transcript goes on where the object would close.
+        let mut head = self.fields.to_string();
+        head.replace_range(head.len() - 1.., ",");
+        let pieces = stream::iter(std::iter::once(Bytes::from(head)).chain(transcript)).then(|piece| async {
+            // A client that reads as fast as the pieces are made would otherwise keep the daemon to itself.
+            tokio::task::yield_now().await;
+            Ok::<_, Infallible>(piece)
+        });
+        ([(header::CONTENT_TYPE, "application/json")], Body::from_stream(pieces)).into_response()
+    }
+}
+
+pub(super) async fn create(app: Daemon, client: Client, Object(body): Object<Open>) -> Result<Opened> {
     let scope = match body.session_scope.as_deref().map(RawValue::get) {
         None | Some(r#""single""#) => Scope::Single,
         Some(r#""thread""#) => Scope::Thread,
@@ -94,15 +114,15 @@ pub(super) async fn create(app: Daemon, client: Client, Object(body): Object<Ope
     if body.session_id.is_some() {
         return Err(not_offered("sessionId"));
     }
-    app.bridge.create(scope, body.into_wishes(&app, client)?).await.map(Json)
+    app.bridge.create(scope, body.into_options(&app, client)?).await
 }
 
-pub(super) async fn load(app: Daemon, caller: Caller, Object(body): Object<Open>) -> Result<Json<Attachment>> {
-    app.bridge.restore(caller.session, Restore::Load, body.into_wishes(&app, Client(caller.client))?).await.map(Json)
+pub(super) async fn load(app: Daemon, caller: Caller, Object(body): Object<Open>) -> Result<Opened> {
+    app.bridge.restore(caller.session, Restore::Load, body.into_options(&app, Client(caller.client))?).await
 }
 
-pub(super) async fn resume(app: Daemon, caller: Caller, Object(body): Object<Open>) -> Result<Json<Attachment>> {
-    app.bridge.restore(caller.session, Restore::Resume, body.into_wishes(&app, Client(caller.client))?).await.map(Json)
+pub(super) async fn resume(app: Daemon, caller: Caller, Object(body): Object<Open>) -> Result<Opened> {
+    app.bridge.restore(caller.session, Restore::Resume, body.into_options(&app, Client(caller.client))?).await
 }
 
 pub(super) async fn prompt(
@@ -183,18 +203,4 @@ fn setting(field: &str, value: String) -> Result<String> {
         return Ok(value);
     }
     Err(ApiError::bad_request("invalid_request", format!("`{field}` must have 1 to {SETTING_BYTES} bytes")))
-}
-
-fn check_workspace(app: &Daemon, cwd: &str) -> Result<()> {
-    let (workspace, path) = (&app.bridge.config.workspace, Path::new(cwd));
-    if cwd.len() > PATH_BYTES || !path.is_absolute() {
-        let message = format!("`cwd` must be an absolute path of at most {PATH_BYTES} bytes");
-        return Err(ApiError::bad_request("invalid_cwd", message));
-    }
-    if cwd == workspace || path.canonicalize().is_ok_and(|path| path == Path::new(workspace)) {
-        return Ok(());
-    }
-    Err(ApiError::bad_request("workspace_mismatch", format!("This daemon serves {workspace}, not {cwd}"))
-        .with("boundWorkspace", workspace.as_str())
-        .with("requestedWorkspace", cwd))
 }

@@ -23,6 +23,7 @@ const EXPORT_WAIT: Duration = Duration::from_secs(1);
 Examples:
   firstout serve --workspace ~/project -- gemini --acp
   firstout serve --port 0 --token-stdin -- qwen --acp < token.txt")]
+#[expect(clippy::struct_excessive_bools, reason = "each is a flag")]
 pub(crate) struct Args {
     /// The port to listen on; 0 picks a free one
     #[arg(long, value_name = "N", default_value_t = 4170)]
@@ -52,6 +53,12 @@ pub(crate) struct Args {
     /// Let pages at this origin call the daemon; may be repeated
     #[arg(long, value_name = "ORIGIN", value_parser = origin)]
     allow_origin: Vec<String>,
+    /// Sign each process of the agent in with this ACP method, one of its own `authMethods`
+    #[arg(long, value_name = "METHOD", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    authenticate: Option<String>,
+    /// Pass a request's `mcpServers` to the agent, which runs their commands without asking
+    #[arg(long)]
+    allow_mcp_servers: bool,
     /// The agent's command, which runs in the workspace [default: firstout agent]
     #[arg(last = true, value_name = "AGENT")]
     agent: Vec<OsString>,
@@ -71,7 +78,7 @@ struct LimitArgs {
     /// Prompts that wait or run in one session; 0 for no limit
     #[arg(long, value_name = "N", default_value_t = 5)]
     max_pending_prompts_per_session: usize,
-    /// Open connections; 0 for as many as the system allows
+    /// Open connections that have shown the token; 0 for as many as the system allows
     #[arg(long, value_name = "N", default_value_t = 4096)]
     max_connections: usize,
     /// Events of a session kept for reconnects
@@ -86,7 +93,8 @@ struct LimitArgs {
     /// Events and history of all sessions
     #[arg(long, value_name = "BYTES", default_value = "268435456")]
     max_total_event_bytes: NonZeroUsize,
-    /// Until a reader that takes nothing, and leaves no room for more events, is evicted
+    /// Until a reader that takes nothing, and leaves no room for more events, is evicted; one that keeps others
+    /// waiting gets a quarter of it
     #[arg(long, value_name = "MS", default_value = "900")]
     reader_stall_timeout_ms: NonZeroU32,
     /// For the agent to answer initialize, session/new and other short requests
@@ -219,6 +227,8 @@ fn configure(args: Args, token: Token) -> Result<Config, String> {
         agent: agent.map_err(|error| format!("cannot find the agent: {error}"))?,
         agent_args,
         agent_env: std::env::vars_os().collect(),
+        authenticate: args.authenticate,
+        allow_mcp_servers: args.allow_mcp_servers,
         limits: (*args.limits).into(),
     })
 }

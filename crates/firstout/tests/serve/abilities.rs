@@ -52,12 +52,65 @@ fn an_agent_with_no_extras_chats_and_the_rest_is_refused_by_name() {
     let listed = daemon.get(&daemon.list_path()).expect(200);
     assert_eq!(listed["sessions"][0]["sessionId"], session.id);
 
+    // While this one is open, the agent is not replaced.
+    daemon.create();
     session.close().expect(204);
     session.post("/load", &json!({})).refused(501, "agent_unsupported");
     session.post("/resume", &json!({})).refused(501, "agent_unsupported");
     daemon.create();
     let methods: Vec<_> = log.frames().into_iter().map(|(_, mut frame)| frame["method"].take()).collect();
-    assert_eq!(methods, ["initialize", "session/new", PROMPT, "session/new"]);
+    assert_eq!(methods, ["initialize", "session/new", PROMPT, "session/new", "session/new"]);
+}
+
+#[test]
+fn a_model_is_set_through_its_config_option_unless_only_the_older_list_has_it() {
+    let log = Log::new();
+    let choices = json!([{"value": "small"}, {"value": "medium"}]);
+    let opened = json!({
+        "sessionId": "s",
+        "models": {"currentModelId": "small", "availableModels": [{"modelId": "medium"}, {"modelId": "large"}]},
+        "configOptions": [{"id": "engine", "category": "model", "currentValue": "small", "options": choices}],
+    });
+    let script = Script::new().log(&log).instead("session/new", [Step::Reply(opened)]);
+    let daemon = Daemon::start(&script.instead("session/set_config_option", [Step::Reply(json!({}))]));
+    let session = daemon.session(&daemon.post("/session", &json!({"modelServiceId": "medium"})).expect(200));
+    assert_eq!(session.get("/context").expect(200)["state"]["models"]["currentModelId"], "medium");
+    session.post("/model", &json!({"modelId": "large"})).expect(200);
+
+    let params =
+        |method| log.received(method).into_iter().map(|(_, mut frame)| frame["params"].take()).collect::<Value>();
+    assert_eq!(
+        params("session/set_config_option"),
+        json!([{"sessionId": "s", "configId": "engine", "value": "medium"}])
+    );
+    assert_eq!(params("session/set_model"), json!([{"sessionId": "s", "modelId": "large"}]));
+}
+
+#[test]
+fn a_prompt_block_goes_only_to_an_agent_that_offered_to_take_it() {
+    let kinds = [("image", "image"), ("audio", "audio"), ("resource", "embeddedContext")];
+    for (offered, capability) in kinds {
+        let log = Log::new();
+        let promises = json!({"protocolVersion": 1, "agentCapabilities": {"promptCapabilities": {capability: true}}});
+        let daemon = Daemon::start(&Script::new().log(&log).instead("initialize", [Step::Reply(promises)]));
+        let session = daemon.create();
+        let blocks = |kind| json!([{"type": "text", "text": "look"}, {"type": "resource_link"}, {"type": kind}]);
+        for (kind, _) in kinds {
+            let reply = session.post("/prompt", &json!({"prompt": blocks(kind)}));
+            if kind == offered {
+                reply.expect(202);
+            } else {
+                assert!(reply.refused(501, "agent_unsupported")["error"].as_str().unwrap().contains(kind));
+            }
+        }
+        session
+            .send("POST", "/prompt", r#"{"prompt":[{"type":"text","type":"image"}]}"#)
+            .refused(400, "invalid_prompt");
+        session.wait_idle();
+        let sent: Vec<_> =
+            log.received(PROMPT).into_iter().map(|(_, mut frame)| frame["params"]["prompt"].take()).collect();
+        assert_eq!(sent, [blocks(offered)]);
+    }
 }
 
 #[test]

@@ -49,6 +49,12 @@ impl Connection {
 
     /// `line` is a method and a path. `headers` replace the usual ones, and an empty value removes one.
     pub(crate) fn send(&mut self, line: &str, headers: Headers, body: &str) -> Reply {
+        let head = self.begin(line, headers, body);
+        self.finish(head)
+    }
+
+    /// As [`Connection::send`], but leaves the answer's body unread.
+    pub(crate) fn begin(&mut self, line: &str, headers: Headers, body: &str) -> Reply {
         let (bearer, length) = (format!("Bearer {TOKEN}"), body.len().to_string());
         let mut all =
             BTreeMap::from([("host", &*self.address), ("authorization", &bearer), ("content-length", &length)]);
@@ -61,20 +67,24 @@ impl Connection {
         let mut lines = (&mut self.socket).lines().map(Result::unwrap).take_while(|line| !line.is_empty());
         let status = lines.next().expect("a status line")[9..12].parse().unwrap();
         let split = |line: String| line.split_once(": ").map(|(name, value)| (name.to_lowercase(), value.to_owned()));
-        let headers: BTreeMap<_, _> = lines.filter_map(split).collect();
-        let mut body = vec![0; headers.get("content-length").map_or(0, |length| length.parse().unwrap())];
+        Reply { status, headers: lines.filter_map(split).collect(), body: Value::Null }
+    }
+
+    /// Reads the body that follows `head`.
+    pub(crate) fn finish(&mut self, head: Reply) -> Reply {
+        let mut body = vec![0; head.headers.get("content-length").map_or(0, |length| length.parse().unwrap())];
         self.socket.read_exact(&mut body).unwrap();
-        Reply {
-            status,
-            headers,
-            body: if body.is_empty() { Value::Null } else { serde_json::from_slice(&body).unwrap() },
+        if head.headers.contains_key("transfer-encoding") {
+            Chunks { socket: &mut self.socket, left: 0, ended: false }.read_to_end(&mut body).unwrap();
+            self.socket.read_exact(&mut [0; "\r\n".len()]).unwrap();
         }
+        Reply { body: if body.is_empty() { Value::Null } else { serde_json::from_slice(&body).unwrap() }, ..head }
     }
 
     #[track_caller]
     pub(crate) fn into_stream(mut self, path: &str, headers: Headers) -> Stream {
-        let mut reply = self.send(&format!("GET {path}"), headers, "");
-        assert_eq!((reply.status, &*reply.headers["content-type"]), (200, "text/event-stream"), "{}", reply.body);
+        let mut reply = self.begin(&format!("GET {path}"), headers, "");
+        assert_eq!((reply.status, &*reply.headers["content-type"]), (200, "text/event-stream"));
         let epoch = reply.headers.remove("x-qwen-event-epoch").expect("an epoch");
         Stream {
             epoch,
@@ -85,13 +95,13 @@ impl Connection {
 }
 
 /// A chunked body. One that is cut short is an error.
-struct Chunks {
-    socket: BufReader<TcpStream>,
+struct Chunks<S> {
+    socket: S,
     left: usize,
     ended: bool,
 }
 
-impl Read for Chunks {
+impl<S: BufRead> Read for Chunks<S> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         while self.left == 0 && !self.ended {
             let line = (&mut self.socket).lines().next().ok_or(io::ErrorKind::UnexpectedEof)??;
@@ -113,7 +123,7 @@ impl Read for Chunks {
 /// Yields each event's envelope.
 pub(crate) struct Stream {
     pub(crate) epoch: String,
-    lines: BufReader<Chunks>,
+    lines: BufReader<Chunks<BufReader<TcpStream>>>,
     line: String,
 }
 

@@ -3,9 +3,9 @@
 use std::io::Write;
 
 use serde_json::json;
-use testkit::{Log, Script, Signal, Step, wait_until};
+use testkit::{Log, Script, Signal, Step};
 
-use crate::client::{Connection, TOKEN};
+use crate::client::TOKEN;
 use crate::daemon::{Daemon, prompt_body, serve};
 use crate::{PROMPT, said};
 
@@ -131,14 +131,4 @@ fn a_refused_request_never_reaches_the_agent_or_harms_a_session() {
 
     let text = "y".repeat(1 << 20);
     assert!(said(&session.turn(&text)) == [&text]);
-}
-
-#[test]
-fn a_connection_over_the_limit_is_told_so() {
-    let daemon = Daemon::with(&["--max-connections", "2"], &Script::new());
-    let mut held = [(); 2].map(|()| Connection::open(&daemon.address));
-    daemon.get("/health").refused(503, "connection_limit_exceeded");
-    held[1].send("POST /session", &[], "").expect(200);
-    drop(held);
-    wait_until("a free place", || daemon.get("/health").status == 200);
 }

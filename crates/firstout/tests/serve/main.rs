@@ -1,18 +1,23 @@
 //! `firstout serve`, through real sockets, in front of the scripted agent and the real ones.
 
 mod abilities;
+mod authentication;
 mod client;
+mod connections;
 mod daemon;
 mod failures;
 mod guards;
 mod home;
+mod mcp;
 mod permissions;
 mod provider;
 mod real;
 mod relay;
+mod replacement;
 mod sessions;
 mod streams;
 mod turns;
+mod workspace;
 
 use serde_json::{Value, json};
 use testkit::Step;

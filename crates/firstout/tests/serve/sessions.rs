@@ -122,7 +122,7 @@ fn only_sessions_with_no_reader_and_no_work_are_reaped() {
     let daemon = Daemon::with(&["--session-idle-timeout-ms", "300"], &Script::new().log(&log).instead(PROMPT, steps));
     let (watched, reader) = open_and(&daemon, |session| {
         let mut reader = Connection::open(&daemon.address);
-        (reader.send(&format!("GET /session/{}/events", session.id), &[], "").status == 200).then_some(reader)
+        (reader.begin(&format!("GET /session/{}/events", session.id), &[], "").status == 200).then_some(reader)
     });
     let (working, ()) = open_and(&daemon, prompting("work"));
     let (asking, ()) = open_and(&daemon, prompting("ask"));

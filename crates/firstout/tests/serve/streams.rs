@@ -1,7 +1,9 @@
 //! Event delivery: bursts, slow and stalled readers, reconnects.
 
+use std::time::Duration;
+
 use serde_json::{Value, json};
-use testkit::{Script, Step, wait_until};
+use testkit::{Log, Script, Step, wait_until};
 
 use crate::client::Connection;
 use crate::daemon::Daemon;
@@ -79,6 +81,49 @@ fn a_reader_that_keeps_reading_sets_the_agents_pace() {
     // No pause of a busy machine counts as a stall, and only the reader's progress can let the agent go on.
     let daemon = Daemon::with(&["--max-session-event-bytes", "20000", "--reader-stall-timeout-ms", "3600000"], &script);
     assert_counts_to(&daemon.create().turn("go"), 5000);
+}
+
+#[test]
+fn a_slow_reader_is_evicted_once_it_keeps_another_session_waiting() {
+    // The other session's answer comes after the burst, as it does from an agent that buffers its output.
+    let log = Log::new();
+    let done = log.folder().join("done").to_str().unwrap().to_owned();
+    let burst =
+        [Step::Burst { count: 2000, width: 20_000 }, Step::WriteFile { path: done.clone(), text: String::new() }];
+    let script = Script::new().before(PROMPT, [on("burst", burst), on("meanwhile", [Step::WaitForFile(done)])]);
+    let daemon = Daemon::with(&["--max-session-event-bytes", "1000000"], &script);
+    let (session, other) = (daemon.create(), daemon.create());
+    let (slow, mut waiting) = (session.events(), other.events());
+    other.prompt("meanwhile");
+    session.prompt("burst");
+
+    let pause = |_: &Value| std::thread::sleep(Duration::from_millis(15));
+    let last = slow.inspect(pause).find(|event| event["type"] == "client_evicted" || event["type"] == "turn_complete");
+    assert_eq!(last.unwrap()["type"], "client_evicted");
+    assert_eq!(said(&waiting.until("turn_complete")), ["meanwhile"]);
+}
+
+#[test]
+fn loads_share_the_sessions_events_and_show_it_as_it_was_when_they_began() {
+    let daemon =
+        Daemon::start(&Script::new().before(PROMPT, [on("burst", [Step::Burst { count: 1000, width: 16_000 }])]));
+    let session = daemon.create();
+    session.turn("burst");
+    let held_bytes = || firstout_process::Memory::of([daemon.pid()]).unwrap().rss_bytes;
+    let before = held_bytes();
+    let loads = [(); 6].map(|()| {
+        let mut connection = Connection::open(&daemon.address);
+        (connection.begin(&format!("POST /session/{}/load", session.id), &[], ""), connection)
+    });
+    assert!(held_bytes() < before + 2 * stored_bytes(&daemon), "six unread loads hold copies of the session");
+
+    session.turn("later");
+    session.close().expect(204);
+    let [(head, mut connection), ..] = loads;
+    let loaded = connection.finish(head).expect(200);
+    let text = said(loaded["compactedReplay"].as_array().unwrap()).concat();
+    let numbers = (0..1000).map(|number| number.to_string());
+    assert!(text.strip_suffix("burst").unwrap().split_whitespace().eq(numbers));
 }
 
 #[test]
