@@ -9,9 +9,11 @@
 pub mod encode;
 mod frame;
 mod message;
+mod tap;
 
 pub use frame::{Frame, FrameReader, MAX_FRAME_BYTES, ReadError, write_frame};
 pub use message::{Decoded, Message, RpcError, decode};
+pub use tap::{Side, Tap};
 
 /// The version of ACP that every part of firstout negotiates.
 pub const PROTOCOL_VERSION: u16 = 1;

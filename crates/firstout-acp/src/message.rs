@@ -102,7 +102,7 @@ pub fn decode(line: &[u8]) -> Decoded<'_> {
 }
 
 /// Whether a terminal would show none of these bytes.
-fn is_invisible(mut rest: &[u8]) -> bool {
+pub(crate) fn is_invisible(mut rest: &[u8]) -> bool {
     loop {
         let skip = match rest {
             [] => return true,

@@ -1,5 +1,6 @@
 //! Carries bytes, ends of streams, signals and the exit status between the client and the agent.
 
+mod course;
 mod pump;
 
 use std::io::{self, PipeReader, PipeWriter};
@@ -9,22 +10,16 @@ use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use firstout_acp::Side;
 use firstout_process::{Exit, SignalQueue, wait_readable};
 use rustix::process::Signal;
 
-use self::pump::{Flow, Standard};
+use self::course::{Course, Owed, Progress, QUIET};
+use self::pump::{Standard, Traffic};
 use crate::Reason;
 use crate::planter::Planter;
 use crate::wire::{self, Grant};
 
-/// After this long without traffic a launch is over, and the start of a spare no longer slows it.
-/// Also how long an agent may stay silent after the end of its input: some ignore that end for good.
-const QUIET: Duration = Duration::from_secs(5);
-/// The same for an agent that seems to owe an answer, and the most that any outlives the end of its input.
-const LONGEST_WAIT: Duration = Duration::from_secs(30);
-/// How long what an agent leaves behind may stay silent on its pipes, and how long it may go on at all.
-const LEFTOVER_QUIET: Duration = Duration::from_secs(2);
-const LEFTOVER_WAIT: Duration = Duration::from_secs(10);
 /// An exit this soon after a signal is taken for its result.
 const SIGNAL_EFFECT: Duration = Duration::from_secs(1);
 /// How long a client that has asked the agent to end gets to read its last output.
@@ -54,25 +49,10 @@ impl Agent {
     }
 }
 
-/// When the things happened that lead to the tree's end.
-#[derive(Default)]
-struct Course {
-    input_ended: Option<Instant>,
-    /// The latest signal that asks the agent to end.
-    signalled: Option<Instant>,
-    exited: Option<(Exit, Instant)>,
-    /// The keeper has been told to end the tree.
-    stopping: bool,
-    /// The agent did not end of its own accord.
-    was_ended: bool,
-}
-
 pub(crate) struct Relay {
     keeper: UnixStream,
     signals: SignalQueue,
-    input: Arc<Flow>,
-    output: Arc<Flow>,
-    errors: Arc<Flow>,
+    traffic: Arc<Traffic>,
     /// Dropping it tells the output pumps that the tree is gone, even if a stranger still holds its pipes.
     tree_alive: PipeWriter,
     /// Ends when the client's input has.
@@ -86,18 +66,16 @@ impl Relay {
     pub(crate) fn start(agent: Agent) -> io::Result<Self> {
         let signals = SignalQueue::open(&SignalQueue::FORWARDED)?;
         let (tree, input_open, output_open) = (io::pipe()?, io::pipe()?, io::pipe()?);
-        let [input, output, errors] = [(); 3].map(|()| Arc::new(Flow::new()));
+        let traffic = Arc::new(Traffic::new());
         let gates = Arc::new(pump::Gates { tree_alive: tree.0, _open: output_open.1 });
         let [stdout, stderr] = agent.outputs;
-        pump::start_output(stdout, Standard::Output, Arc::clone(&output), Arc::clone(&gates))?;
-        pump::start_output(stderr, Standard::Error, Arc::clone(&errors), gates)?;
-        pump::start_input(agent.stdin, Arc::clone(&input), input_open.1)?;
+        pump::start_output(stdout, Standard::Output, Arc::clone(&traffic), Arc::clone(&gates))?;
+        pump::start_output(stderr, Standard::Error, Arc::clone(&traffic), gates)?;
+        pump::start_input(agent.stdin, Arc::clone(&traffic), input_open.1)?;
         Ok(Self {
             keeper: agent.keeper,
             signals,
-            input,
-            output,
-            errors,
+            traffic,
             tree_alive: tree.1,
             input_open: input_open.0,
             output_open: output_open.0,
@@ -119,8 +97,7 @@ impl Relay {
             }
         }
         if let Some(planter) = planter {
-            let failed =
-                exit != Exit::Code(0) && !asked_to_end && (self.input.lines() == 0 || self.output.lines() == 0);
+            let failed = exit != Exit::Code(0) && !asked_to_end && !self.traffic.tap().has_answered(Side::Agent);
             planter.launch_has_ended(failed.then_some(exit));
         }
         exit
@@ -144,7 +121,7 @@ impl Relay {
             course.input_ended = course.input_ended.or(is_ready(&self.input_open).then_some(now));
 
             let output_ended = is_ready(&self.output_open);
-            let stop_at = self.stop_time(&course, output_ended).filter(|_| !course.stopping);
+            let stop_at = course.stop_time(self.progress(output_ended), now).filter(|_| !course.stopping);
             if stop_at.is_some_and(|at| at <= now) {
                 let _ = self.keeper.shutdown(Shutdown::Write);
                 course.stopping = true;
@@ -166,21 +143,22 @@ impl Relay {
 
     /// When the conversation will have been silent for long enough.
     fn quiet_time(&self) -> Instant {
-        self.input.last_moved().max(self.output.last_moved()) + self.patience()
+        self.traffic.last_moved([Standard::Input, Standard::Output]) + self.owed().patience()
     }
 
-    /// Nothing is parsed, so fewer lines out than in is the only sign that an answer is due.
-    fn patience(&self) -> Duration {
-        if self.output.lines() < self.input.lines() { LONGEST_WAIT } else { QUIET }
+    fn progress(&self, output_ended: bool) -> Progress {
+        // In this order, the time of an answer is never older than what is known to be owed.
+        let owed = self.owed();
+        let last_output = self.traffic.last_moved([Standard::Output, Standard::Error]);
+        Progress { owed, last_output, output_ended, is_heard: self.traffic.reaches_client() }
     }
 
-    /// When to end the tree, as things stand. `None` while the agent and its input both last.
-    fn stop_time(&self, course: &Course, output_ended: bool) -> Option<Instant> {
-        let last_output = self.output.last_moved().max(self.errors.last_moved());
-        match course.exited {
-            Some((_, at)) if output_ended || course.was_ended => Some(at),
-            Some((_, at)) => Some((last_output.max(at) + LEFTOVER_QUIET).min(at + LEFTOVER_WAIT)),
-            None => course.input_ended.map(|at| (last_output.max(at) + self.patience()).min(at + LONGEST_WAIT)),
+    fn owed(&self) -> Owed {
+        let tap = self.traffic.tap();
+        match [Side::Client, Side::Agent].map(|side| tap.open_requests(side)) {
+            [0, _] if !tap.is_within_message(Side::Client) => Owed::Nothing,
+            [(1..), 0] => Owed::Answer,
+            _ => Owed::AnswerAfterInput,
         }
     }
 }

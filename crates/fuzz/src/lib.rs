@@ -2,7 +2,7 @@
 
 use std::time::{Duration, SystemTime};
 
-use firstout_acp::{FrameReader, Message, decode, encode};
+use firstout_acp::{FrameReader, Message, Side, Tap, decode, encode};
 use firstout_profile::Profile;
 use firstout_results::turn::{DaemonEvents, LocalMark, Tracker, read_acceptance};
 use tokio::io::AsyncReadExt;
@@ -10,7 +10,8 @@ use tokio::io::AsyncReadExt;
 /// Panics on a broken promise. True if the input got past the parser, as each seed must.
 pub type Check = fn(&[u8]) -> bool;
 
-pub const TARGETS: [(&str, Check); 3] = [("framing", framing), ("tracker", tracker), ("profile", profile)];
+pub const TARGETS: [(&str, Check); 4] =
+    [("framing", framing), ("tap", tap), ("tracker", tracker), ("profile", profile)];
 
 /// Lines do not depend on how the bytes are split, and a message survives being relayed.
 fn framing(input: &[u8]) -> bool {
@@ -35,6 +36,24 @@ fn relay(line: &[u8]) -> Option<Vec<u8>> {
         Message::Notification { method, params } => encode::notification(&method, params),
         Message::Response { id, outcome: Ok(payload) | Err(payload) } => encode::result(id, payload),
     })
+}
+
+/// What is open does not depend on how the bytes are split, and no input hides a request on the next line.
+fn tap(input: &[u8]) -> bool {
+    let observe = |size: usize| {
+        let mut tap = Tap::default();
+        // Each side says the same, so that the agent's responses meet the client's requests.
+        for side in [Side::Client, Side::Agent] {
+            input.chunks(size).for_each(|piece| tap.observe(side, piece));
+        }
+        let open = [Side::Client, Side::Agent].map(|side| tap.open_requests(side));
+        tap.observe(Side::Client, b"\n{\"id\":1,\"method\":\"m\"}");
+        assert_eq!(tap.open_requests(Side::Client), open[0] + 1);
+        (open, tap.has_answered(Side::Agent))
+    };
+    let whole = observe(usize::MAX);
+    assert_eq!([observe(1), observe(7)], [whole; 2]);
+    whole == ([0, 2], true)
 }
 
 /// Each line is an event, or the acceptance. Output is never empty, early, or later than the terminal.

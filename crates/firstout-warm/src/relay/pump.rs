@@ -3,47 +3,62 @@
 use std::fs::File;
 use std::io::{self, PipeReader, PipeWriter};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::sync::{Arc, Mutex};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Instant;
 
+use firstout_acp::{Side, Tap};
 use firstout_process::wait_readable;
-use rustix::event::{PollFd, PollFlags, poll};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 
 const CHUNK: usize = 64 << 10;
 
-/// What the relay knows of one stream's traffic.
-pub(super) struct Flow(Mutex<Traffic>);
-
-#[derive(Clone, Copy)]
-struct Traffic {
-    lines: usize,
-    /// `None` while the client is slow to take a write, which is no silence of the agent's.
-    last_moved: Option<Instant>,
+/// What the relay knows of the three streams.
+pub(super) struct Traffic {
+    tap: Mutex<Tap>,
+    /// For each stream. `None` while the client is slow to take a write, which is no silence of the agent's.
+    last_moved: Mutex<[Option<Instant>; 3]>,
+    stdout_is_closed: AtomicBool,
 }
 
-impl Flow {
+impl Traffic {
     pub(super) fn new() -> Self {
-        Self(Mutex::new(Traffic { lines: 0, last_moved: Some(Instant::now()) }))
+        Self {
+            tap: Mutex::default(),
+            last_moved: Mutex::new([Some(Instant::now()); 3]),
+            stdout_is_closed: false.into(),
+        }
     }
 
-    pub(super) fn lines(&self) -> usize {
-        self.traffic().lines
+    pub(super) fn tap(&self) -> MutexGuard<'_, Tap> {
+        lock(&self.tap)
     }
 
-    pub(super) fn last_moved(&self) -> Instant {
-        self.traffic().last_moved.unwrap_or_else(Instant::now)
+    pub(super) fn last_moved(&self, streams: [Standard; 2]) -> Instant {
+        let [one, other] = streams.map(|stream| lock(&self.last_moved)[stream as usize].unwrap_or_else(Instant::now));
+        one.max(other)
     }
 
-    fn traffic(&self) -> std::sync::MutexGuard<'_, Traffic> {
-        self.0.lock().expect("no panic under this lock")
+    /// False once the agent or the client has closed its end of stdout.
+    pub(super) fn reaches_client(&self) -> bool {
+        // With no event asked for, only a missing reader is reported.
+        let mut stdout = [PollFd::from_borrowed_fd(Standard::Output.descriptor(), PollFlags::empty())];
+        poll(&mut stdout, Some(&Timespec::default())) != Ok(1) && !self.stdout_is_closed.load(Ordering::SeqCst)
     }
 
-    fn note(&self, bytes: &[u8], last_moved: Option<Instant>) {
-        let lines = memchr::memchr_iter(b'\n', bytes).count();
-        let mut traffic = self.traffic();
-        *traffic = Traffic { lines: traffic.lines + lines, last_moved };
+    fn note(&self, stream: Standard, bytes: &[u8], last_moved: Option<Instant>) {
+        lock(&self.last_moved)[stream as usize] = last_moved;
+        match stream {
+            Standard::Input => self.tap().observe(Side::Client, bytes),
+            Standard::Output => self.tap().observe(Side::Agent, bytes),
+            Standard::Error => {}
+        }
     }
+}
+
+fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
+    shared.lock().expect("no panic under this lock")
 }
 
 /// Pipes that carry nothing but their own end, shared by the output pumps.
@@ -52,7 +67,7 @@ pub(super) struct Gates {
     pub(super) _open: PipeWriter,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Standard {
     Input,
     Output,
@@ -80,14 +95,14 @@ impl Standard {
 }
 
 /// `open` is dropped when the client has closed its end, even if the agent has yet to read all that came before.
-pub(super) fn start_input(agent: OwnedFd, flow: Arc<Flow>, open: PipeWriter) -> io::Result<()> {
+pub(super) fn start_input(agent: OwnedFd, traffic: Arc<Traffic>, open: PipeWriter) -> io::Result<()> {
     // This end of the agent's pipe is ours alone.
     rustix::io::ioctl_fionbio(&agent, true)?;
     let pump = move || {
         let (client, mut open) = (Standard::Input.descriptor(), Some(open));
         let mut buffer = vec![0; CHUNK];
         while let Some(bytes) = read(client, &mut buffer) {
-            flow.note(bytes, Some(Instant::now()));
+            traffic.note(Standard::Input, bytes, Some(Instant::now()));
             let written = write_all(agent.as_fd(), bytes, || {
                 let mut waits = [PollFd::new(&agent, PollFlags::OUT), PollFd::new(&client, firstout_process::HANG_UP)];
                 let _ = poll(&mut waits[..if open.is_some() { 2 } else { 1 }], None);
@@ -107,15 +122,15 @@ pub(super) fn start_input(agent: OwnedFd, flow: Arc<Flow>, open: PipeWriter) -> 
 pub(super) fn start_output(
     (agent, held): (OwnedFd, Vec<u8>),
     client: Standard,
-    flow: Arc<Flow>,
+    traffic: Arc<Traffic>,
     gates: Arc<Gates>,
 ) -> io::Result<()> {
     let pump = move || {
         let deliver = |bytes: &[u8]| {
-            let client = client.descriptor();
-            flow.note(bytes, None);
-            let written = write_all(client, bytes, || _ = poll(&mut [PollFd::new(&client, PollFlags::OUT)], None));
-            flow.note(&[], Some(Instant::now()));
+            let sink = client.descriptor();
+            traffic.note(client, bytes, None);
+            let written = write_all(sink, bytes, || _ = poll(&mut [PollFd::new(&sink, PollFlags::OUT)], None));
+            traffic.note(client, &[], Some(Instant::now()));
             written
         };
         let mut buffer = vec![0; CHUNK];
@@ -125,6 +140,7 @@ pub(super) fn start_output(
             while !wait_readable(&[agent.as_fd(), gates.tree_alive.as_fd()], None) {}
             flowing = super::is_ready(&agent) && read(agent.as_fd(), &mut buffer).is_some_and(deliver);
         }
+        traffic.stdout_is_closed.fetch_or(client == Standard::Output, Ordering::SeqCst);
         client.close();
     };
     std::thread::Builder::new().spawn(pump).map(drop)

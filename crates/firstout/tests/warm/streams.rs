@@ -167,12 +167,24 @@ fn a_wrappers_filter_may_finish_after_the_agent() {
 #[test]
 fn an_answer_that_is_due_may_come_long_after_the_end_of_input() {
     let scene = Scene::new();
-    let agent = scene.agent().before("session/new", [Step::Sleep(6000)]).at_eof([Step::Drain]);
+    // More lines go out than came in.
+    let work = [Step::say("one"), Step::say("two"), Step::Sleep(6000)];
+    let agent = scene.agent().before("session/new", work).at_eof([Step::Drain]);
     let mut client = Client::start(&mut scene.watching(&agent));
     client.initialize();
     client.send("session/new", &json!({}));
     let ended = client.finish();
-    assert!(ended.status.success() && String::from_utf8_lossy(&ended.stdout).contains("sessionId"));
+    assert!(ended.status.success() && String::from_utf8_lossy(&ended.stdout).contains(r#""id":"session/new""#));
+}
+
+#[test]
+fn an_answer_is_not_waited_for_once_its_reader_has_gone() {
+    let scene = Scene::new();
+    let mut command = scene.watching(&scene.agent_that([Step::Hang]));
+    let mut shim = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    shim.stdin.take().unwrap().write_all(b"{\"id\":1,\"method\":\"initialize\"}\n").unwrap();
+    shim.stdout = None;
+    wait_until("the launch to end", || shim.try_wait().unwrap().is_some());
 }
 
 #[test]
