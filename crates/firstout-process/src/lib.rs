@@ -27,6 +27,7 @@ pub use linux::private::{Peer, PrivateFolder};
 pub use linux::sampler::{Program, Reading, Recording, Sampler};
 pub use linux::signals::{SignalQueue, exit_like, signal_name, unblock_all as unblock_signals};
 pub use linux::table::{Census, Memory, Process, descendants};
+pub use linux::tracer::MayDelete;
 pub use linux::tree::Tree;
 pub use linux::{HANG_UP, this_binary, wait_readable};
 pub use scratch::Scratch;

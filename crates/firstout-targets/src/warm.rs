@@ -19,6 +19,8 @@ pub struct WarmRules {
     pub unsafe_arguments: Vec<String>,
     /// Variables that a spare gets a random value for, unless they are set: they lock a port that it opens.
     pub passwords: Vec<String>,
+    /// Folders in which its start deletes files of other instances, by their last names, wherever they are.
+    pub undeletable: Vec<String>,
     /// Folders, each with the names in it that matter. A name that ends in `/` includes all below it.
     ///
     /// A folder starts with `/`, `~`, `$VARIABLE`, `.` (the workspace) or `...` (the workspace and each folder

@@ -6,7 +6,7 @@ use std::os::unix::net::UnixStream;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-use firstout_process::{Exit, SignalQueue, Tree, wait_readable};
+use firstout_process::{Exit, MayDelete, SignalQueue, Tree, wait_readable};
 
 use crate::folder::StateFolder;
 use crate::wire::{self, Grant};
@@ -32,19 +32,22 @@ pub(crate) struct Streams {
 }
 
 pub(crate) fn start_cold(request: &Request, shim: UnixStream) -> io::Result<()> {
-    let (keeper, streams) = Keeper::spawn(request.agent())?;
+    let (keeper, streams) = Keeper::spawn(request.agent(), None)?;
     streams.hand_over(&shim, &[], &[])?;
     keeper.serve(shim);
     Ok(())
 }
 
 impl Keeper {
-    pub(crate) fn spawn(mut agent: Command) -> io::Result<(Self, Streams)> {
+    pub(crate) fn spawn(mut agent: Command, may_delete: Option<MayDelete>) -> io::Result<(Self, Streams)> {
         let (stdin, stdout, stderr) = (io::pipe()?, io::pipe()?, io::pipe()?);
         agent.stdin(stdin.0).stdout(stdout.1).stderr(stderr.1);
         let stop_signals = SignalQueue::open(&SignalQueue::STOP)?;
-        let keeper = Self { tree: Tree::spawn(agent)?, stop_signals };
-        Ok((keeper, Streams { stdin: stdin.1, stdout: stdout.0, stderr: stderr.0 }))
+        let tree = match may_delete {
+            Some(may_delete) => Tree::spawn_traced(agent, may_delete),
+            None => Tree::spawn(agent),
+        }?;
+        Ok((Self { tree, stop_signals }, Streams { stdin: stdin.1, stdout: stdout.0, stderr: stderr.0 }))
     }
 
     /// Passes on the shim's signals and tells it of the agent's exit. Ends the tree when the shim's end of the

@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 use std::path::Path;
 
+use firstout_process::MayDelete;
 use firstout_targets::WarmRules;
 
 use crate::program::Program;
@@ -57,6 +58,15 @@ impl Plan {
 
     pub(crate) fn watch_list(&self, request: &Request) -> Result<WatchList, Reason> {
         WatchList::gather(&self.program, self.rules.iter().flat_map(WarmRules::patterns), &request.watch)
+    }
+
+    /// `None` if a spare may delete whatever it likes.
+    pub(crate) fn may_delete(&self) -> Option<MayDelete> {
+        let folders: Vec<_> = self.rules.iter().flat_map(|rules| rules.undeletable.clone()).collect();
+        if folders.is_empty() {
+            return None;
+        }
+        Some(Box::new(move |path| !path.ancestors().any(|above| folders.iter().any(|folder| above.ends_with(folder)))))
     }
 
     pub(crate) fn passwords(&self) -> impl Iterator<Item = &String> {

@@ -48,6 +48,8 @@ pub enum Reason {
     UsesDescriptor,
     #[error("cannot watch the agent's files: {0}")]
     Unwatchable(String),
+    #[error("a spare could delete files of agents in use, since it cannot be traced: {0}")]
+    Untraceable(String),
     #[error("firstout failed: {0}")]
     Failed(String),
 }

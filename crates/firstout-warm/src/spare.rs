@@ -73,18 +73,22 @@ impl<'a> Spare<'a> {
         for name in plan.passwords().filter(|name| std::env::var_os(name).is_none_or(|value| value.is_empty())) {
             agent.env(name, random_password()?);
         }
-        let (keeper, streams) = Keeper::spawn(agent)?;
+        let (keeper, streams) = match plan.may_delete() {
+            None => Keeper::spawn(agent, None)?,
+            traced => Keeper::spawn(agent, traced).map_err(|error| Reason::Untraceable(error.to_string()))?,
+        };
         let (output, started) = (HeldOutput::new(streams), since_boot());
         Ok(Some(Self { request, offer, fingerprint, witness, keeper, output, started, asker: None }))
     }
 
     fn run(mut self) -> io::Result<()> {
         let claim = self.wait_for_claim();
-        let Self { offer, witness, keeper, output, asker, .. } = self;
+        let Self { offer, witness, mut keeper, output, asker, .. } = self;
         match claim {
             Ok(shim) => {
                 drop(offer);
                 output.hand_over(&shim)?;
+                keeper.tree.stop_tracing();
                 drop(witness);
                 keeper.serve(shim);
             }
@@ -162,7 +166,11 @@ impl<'a> Spare<'a> {
 
     /// Attends to all that can happen while nobody asks.
     fn stay_fit(&mut self) -> Result<(), Reason> {
-        if let Some(exit) = self.keeper.tree.poll() {
+        let exit = self.keeper.tree.poll();
+        if let Some(fault) = self.keeper.tree.tracing_fault() {
+            return Err(Reason::Untraceable(fault.to_string()));
+        }
+        if let Some(exit) = exit {
             return Err(Reason::SpareEnded(exit));
         }
         if !self.keeper.stop_signals.take().is_empty() {

@@ -14,6 +14,7 @@ pub(crate) mod private;
 pub(crate) mod sampler;
 pub(crate) mod signals;
 pub(crate) mod table;
+pub(crate) mod tracer;
 pub(crate) mod tree;
 
 use std::io;

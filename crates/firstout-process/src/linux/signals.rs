@@ -79,6 +79,11 @@ pub(super) fn keep_zombies() {
     unsafe { libc::signal(libc::SIGCHLD, libc::SIG_DFL) };
 }
 
+/// Makes a queue of SIGCHLD readable again, for work that is left.
+pub(super) fn raise_child_event() {
+    let _ = rustix::process::kill_process(rustix::process::getpid(), rustix::process::Signal::CHILD);
+}
+
 /// Ends this process in the way that another one ended.
 pub fn exit_like(exit: Exit) -> ! {
     match exit {

@@ -14,11 +14,16 @@ use rustix::process::{Pid, Signal};
 
 use super::signals::{self, SignalQueue};
 use super::table::{self, Process};
+use super::tracer::{MayDelete, Tracer};
 use super::{check, guard, wait_readable};
 use crate::{Cleanup, Exit};
 
 /// How often a stop asks whether to hurry, and a kill looks for newly adopted children.
 const LOOK_AGAIN: Duration = Duration::from_millis(25);
+/// How many stops of traced threads one poll attends to, so that a busy tree leaves its keeper time for the rest.
+const STOPS_AT_ONCE: usize = 64;
+/// How long a release waits for a thread that cannot stop yet. A later poll detaches that one.
+const RELEASE_PATIENCE: Duration = Duration::from_millis(100);
 
 /// Every descendant of this process, which must be single-threaded and have no other children.
 /// Its descriptor is readable when [`Tree::poll`] has work to do.
@@ -28,6 +33,7 @@ pub struct Tree {
     exit: Option<Exit>,
     leader_reaped: bool,
     child_events: SignalQueue,
+    tracer: Option<Tracer>,
 }
 
 impl Tree {
@@ -39,7 +45,7 @@ impl Tree {
     pub fn guard() -> io::Result<()> {
         guard::fork_under_guard(|keeper| {
             if let Ok(child_events) = SignalQueue::open(&[libc::SIGCHLD]) {
-                let mut orphans = Self { leader: keeper, exit: None, leader_reaped: true, child_events };
+                let mut orphans = Self { leader: keeper, exit: None, leader_reaped: true, child_events, tracer: None };
                 while !orphans.kill(LOOK_AGAIN) {}
             }
         })
@@ -60,7 +66,33 @@ impl Tree {
                 signals::unblock_all()
             })
         };
-        Ok(Self { leader: command.spawn()?.id(), exit: None, leader_reaped: false, child_events })
+        Ok(Self { leader: command.spawn()?.id(), exit: None, leader_reaped: false, child_events, tracer: None })
+    }
+
+    /// As [`Tree::spawn`], but a deletion that `may_delete` refuses fails as if the file were gone already.
+    /// The tree runs only while it is polled, until [`Tree::stop_tracing`]. It fails where tracing is not allowed.
+    pub fn spawn_traced(mut command: Command, may_delete: MayDelete) -> io::Result<Self> {
+        // SAFETY: the function makes one system call.
+        unsafe { command.pre_exec(Tracer::stop_at_exec) };
+        let mut tree = Self::spawn(command)?;
+        let tracer = Tracer::attach(tree.leader, may_delete).inspect_err(|_| while !tree.kill(LOOK_AGAIN) {})?;
+        tree.tracer = Some(tracer);
+        Ok(tree)
+    }
+
+    /// Why a traced process could not go on as it would have untraced. That process has been killed.
+    pub fn tracing_fault(&self) -> Option<&io::Error> {
+        self.tracer.as_ref()?.fault()
+    }
+
+    /// Leaves the tree as if it had never been traced.
+    pub fn stop_tracing(&mut self) {
+        let Some(tracer) = &mut self.tracer else { return };
+        tracer.begin_release();
+        self.wait_until(RELEASE_PATIENCE, &mut || false, |tree| {
+            tree.poll();
+            !tree.tracer.as_ref().is_some_and(Tracer::has_threads)
+        });
     }
 
     pub fn leader(&self) -> u32 {
@@ -78,17 +110,17 @@ impl Tree {
     /// Reaps the orphans that have ended, and returns the leader's exit once there is one.
     /// The leader stays unreaped, which keeps its group's id ours.
     pub fn poll(&mut self) -> Option<Exit> {
-        self.child_events.take();
-        while let Ok(Some((pid, exit))) = wait(None, libc::WNOWAIT) {
+        self.take_events();
+        while let Ok(Some((pid, exit))) = self.ended_child(None, libc::WNOWAIT) {
             if pid == self.leader && !self.leader_reaped {
                 self.exit = Some(exit);
                 // The leader's zombie hides every later one from a wait for any child.
                 for orphan in own_children().into_iter().filter(|&orphan| orphan != pid) {
-                    let _ = wait(Some(orphan), 0);
+                    let _ = self.ended_child(Some(orphan), 0);
                 }
                 break;
             }
-            let _ = wait(Some(pid), 0);
+            let _ = self.ended_child(Some(pid), 0);
         }
         self.exit
     }
@@ -103,11 +135,7 @@ impl Tree {
         };
         let captured = table::descendants(std::process::id());
         self.signal_group(Signal::TERM);
-        let escalated = !self.wait_until(grace, &mut hurry, |tree| {
-            tree.child_events.take();
-            tree.exit = wait(Some(tree.leader), libc::WNOWAIT).ok().flatten().map(|(_, exit)| exit);
-            tree.exit.is_some()
-        });
+        let escalated = !self.wait_until(grace, &mut hurry, |tree| tree.poll().is_some());
         if escalated {
             self.signal_group(Signal::KILL);
         }
@@ -145,9 +173,9 @@ impl Tree {
 
     /// Reaps every child that has ended, the leader too. True if no child is left.
     fn reap_all(&mut self) -> bool {
-        self.child_events.take();
+        self.take_events();
         loop {
-            match wait(None, 0) {
+            match self.ended_child(None, 0) {
                 Ok(Some((pid, exit))) if pid == self.leader && !self.leader_reaped => {
                     (self.exit, self.leader_reaped) = (Some(exit), true);
                 }
@@ -155,6 +183,39 @@ impl Tree {
                 Ok(None) => return false,
                 Err(error) => return error.raw_os_error() == Some(libc::ECHILD),
             }
+        }
+    }
+
+    /// Empties the descriptor, and lets the traced threads that have stopped go on.
+    fn take_events(&mut self) {
+        self.child_events.take();
+        let Some(tracer) = &mut self.tracer else { return };
+        for _ in 0..STOPS_AT_ONCE {
+            match wait(None, libc::WSTOPPED) {
+                Ok(Some((thread, Event::Trapped(status)))) => tracer.resume(thread, status),
+                Ok(Some(_)) => {}
+                Ok(None) | Err(_) => return,
+            }
+        }
+        signals::raise_child_event();
+    }
+
+    /// A child or a traced thread that has ended: `pid`, or any.
+    fn ended_child(&mut self, pid: Option<u32>, flags: libc::c_int) -> io::Result<Option<(u32, Exit)>> {
+        match (wait(pid, libc::WEXITED | flags)?, &mut self.tracer) {
+            (Some((pid, Event::Ended(exit))), tracer) => {
+                if let Some(tracer) = tracer {
+                    tracer.forget(pid);
+                }
+                Ok(Some((pid, exit)))
+            }
+            // The kernel reports such a stop to every wait, and an end may be behind it.
+            (Some((thread, Event::Trapped(status))), Some(tracer)) => {
+                tracer.resume(thread, status);
+                signals::raise_child_event();
+                Ok(None)
+            }
+            _ => Ok(None),
         }
     }
 
@@ -187,16 +248,28 @@ fn own_children() -> Vec<u32> {
     all.into_iter().filter(|process| process.parent == std::process::id()).map(|process| process.pid).collect()
 }
 
-/// A child that has ended, without blocking: `pid`, or any.
-fn wait(pid: Option<u32>, flags: libc::c_int) -> io::Result<Option<(u32, Exit)>> {
+enum Event {
+    Ended(Exit),
+    /// A traced thread waits for its tracer, with this status.
+    Trapped(libc::c_int),
+    Stopped,
+}
+
+/// What has happened to a child, without blocking: to `pid`, or any.
+fn wait(pid: Option<u32>, flags: libc::c_int) -> io::Result<Option<(u32, Event)>> {
     let (kind, id) = pid.map_or((libc::P_ALL, 0), |pid| (libc::P_PID, pid));
     let mut info = MaybeUninit::<libc::siginfo_t>::zeroed();
     // SAFETY: all zeroes are a valid `siginfo_t`, and `waitid` fills in the child fields that are read.
     let (pid, code, status) = unsafe {
-        check(libc::waitid(kind, id, info.as_mut_ptr(), libc::WEXITED | libc::WNOHANG | flags))?;
+        check(libc::waitid(kind, id, info.as_mut_ptr(), libc::WNOHANG | flags))?;
         let info = info.assume_init();
         (info.si_pid(), info.si_code, info.si_status())
     };
-    let exit = if code == libc::CLD_EXITED { Exit::Code(status) } else { Exit::Signal(status) };
-    Ok((pid != 0).then_some((pid.cast_unsigned(), exit)))
+    let event = match code {
+        libc::CLD_EXITED => Event::Ended(Exit::Code(status)),
+        libc::CLD_TRAPPED => Event::Trapped(status),
+        libc::CLD_STOPPED => Event::Stopped,
+        _ => Event::Ended(Exit::Signal(status)),
+    };
+    Ok((pid != 0).then_some((pid.cast_unsigned(), event)))
 }

@@ -2,6 +2,7 @@
 
 mod client;
 mod fallbacks;
+mod in_use;
 mod lifetime;
 mod real;
 mod scene;

@@ -1,5 +1,6 @@
 //! The five real agents and a real client behind the shim.
 
+mod conversations;
 mod provider;
 mod trace;
 mod user;
@@ -62,6 +63,12 @@ macro_rules! for_each_agent {
             #[ignore = "needs scripts/install-agents"]
             fn a_changed_model_or_instruction_reaches_the_provider() {
                 super::changes_reach_the_provider(stringify!($preset), $instructions);
+            }
+
+            #[test]
+            #[ignore = "needs scripts/install-agents"]
+            fn a_spare_costs_no_conversation() {
+                super::conversations::check(stringify!($preset));
             }
 
             #[test]
