@@ -48,7 +48,12 @@ impl Client {
     /// `None` at the end of stdout.
     pub(crate) fn line(&mut self) -> Option<Vec<u8>> {
         match self.lines.recv_timeout(Duration::from_mins(2)) {
-            Err(std::sync::mpsc::RecvTimeoutError::Timeout) => panic!("stdout is silent"),
+            Err(std::sync::mpsc::RecvTimeoutError::Timeout) => {
+                panic!(
+                    "stdout is silent after {}",
+                    String::from_utf8_lossy(self.stdout.rchunks(2000).next().unwrap_or_default())
+                )
+            }
             line => line.ok().inspect(|line| self.stdout.extend(line)),
         }
     }

@@ -50,8 +50,8 @@ pub(super) fn check(preset: &str) {
     };
     let (project, other_project) = (user.scene.path("work/project"), user.scene.path("work/other"));
     std::fs::create_dir(&other_project).unwrap();
-    end(launch());
-    user.wait_until_idle();
+    // A whole turn, since a first session may rewrite the settings.
+    user.warm_turn();
 
     // This start deletes what the waiting spare has written, if any start does.
     let mut direct = Client::start(user.command(&user.agent[0]).args(&user.agent[1..]).process_group(0));

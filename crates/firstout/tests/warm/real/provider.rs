@@ -36,7 +36,9 @@ impl Provider {
 fn serve(mut stream: &TcpStream, requests: &Mutex<Vec<String>>) -> io::Result<()> {
     stream.set_nodelay(true)?;
     let Request { path, body, .. } = Request::read(&mut BufReader::new(stream))?;
-    let text = if body["tools"].get(0).is_some() {
+    // For some models codex lists its tools in the input. Only its title request asks for a format.
+    let is_codex_turn = path.contains("/responses") && body["text"]["format"].is_null();
+    let text = if is_codex_turn || body["tools"].get(0).is_some() {
         requests.lock().unwrap().push(format!("{path} {body}"));
         ANSWER.into()
     } else {

@@ -46,8 +46,16 @@ fn harmless(preset: &str) -> &'static [&'static str] {
             // A search for a program.
             r"/opencode/bin/az$",
         ],
-        // Databases that all its processes share while they run, its own transcripts, and links to itself.
-        "codex" => &[r"\.sqlite(-\w+)?$|/(archived_)?sessions$|/tmp/arg0(/|$)"],
+        "codex" => &[
+            // Databases that all its processes share while they run, its own transcripts, and links to itself.
+            r"\.sqlite(-\w+)?$|/(archived_)?sessions$|/tmp/arg0(-linux)?(/|$)",
+            // A background download of the catalogue of plugins, with what git reads for it. Nothing waits for it.
+            r"/\.tmp/(marketplaces/)?\.staging(/|$)|^/etc/gnutls/config$|/(\.netrc|\.gitconfig|git/config)$",
+            // Which system this is, and which package manager installed it.
+            r"^/etc/(os-release|rpi-issue)$|^/(Applications|Library|nix|opt(/homebrew|/local)?)$|/\.modules\.yaml$",
+            // Its allocator's tuning, and that the temporary folder exists.
+            r"^/etc/_rjem_malloc\.conf$|^tmp$",
+        ],
         _ => &[],
     }
 }
