@@ -20,6 +20,7 @@ pub use linux::clock::{local_date, since_boot};
 pub use linux::descriptors::{receive as receive_descriptors, send as send_descriptors};
 pub use linux::host::{CpuTicks, Host, cpu_ticks, load_average};
 pub use linux::inherited::inherited_settings;
+pub use linux::lineage::{Relative, lineage};
 pub use linux::naming::{FileName, Name, file_clock};
 pub use linux::network::Network;
 pub use linux::orphan::{become_orphan, fork_helper};

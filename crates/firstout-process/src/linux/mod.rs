@@ -7,6 +7,7 @@ pub(crate) mod descriptors;
 mod guard;
 pub(crate) mod host;
 pub(crate) mod inherited;
+pub(crate) mod lineage;
 pub(crate) mod naming;
 pub(crate) mod network;
 pub(crate) mod orphan;
