@@ -6,6 +6,7 @@ mod compare;
 mod completions;
 mod from_env;
 mod gate;
+mod mcp;
 mod measure;
 mod profile;
 mod report;
@@ -41,6 +42,7 @@ enum Command {
     Targets(targets::Args),
     Serve(serve::Args),
     Warm(warm::Args),
+    Mcp(mcp::Args),
     Agent(agent::Args),
     Completions(completions::Args),
 }
@@ -61,6 +63,7 @@ impl Cli {
             Command::Completions(args) => completions::run(&args),
             Command::Serve(args) => serve::run(args),
             Command::Warm(args) => warm::run(args),
+            Command::Mcp(args) => mcp::run(args),
             Command::Agent(args) => agent::run(&args),
         }
     }

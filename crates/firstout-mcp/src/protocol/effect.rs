@@ -1,0 +1,33 @@
+//! What a session asks of the process around it.
+
+use std::time::Duration;
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) enum Effect {
+    StartServer,
+    /// The first stored answer was given, in place of a start that last took this long.
+    Hit(Duration),
+    /// The first question had no stored answer.
+    Miss,
+    /// The session's answers have changed, and are to be stored.
+    Save,
+    /// The server has been asked everything again.
+    Checked {
+        finding: Finding,
+        /// How long a request of the client's was held for that.
+        waited: Duration,
+    },
+    /// The server cannot be used, so its stored answers must go. The text holds none of the server's own words.
+    Failed(String),
+    /// The server failed after a good start.
+    Crashed(String),
+}
+
+/// How the server's answers differed from those that the client was given.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub(crate) struct Finding {
+    /// Such as "tools".
+    pub(crate) changed: Vec<&'static str>,
+    /// The protocol has no way to tell the client of one of them.
+    pub(crate) is_unannounceable: bool,
+}
