@@ -17,6 +17,7 @@
 
 pub mod http;
 mod log;
+pub mod mcp;
 mod processes;
 mod provider;
 pub mod real;

@@ -57,6 +57,12 @@ pub fn client(program: &str) -> PathBuf {
     programs("clients").join(program)
 }
 
+/// A reference MCP server: `everything`, `filesystem`, `memory` or `git`.
+pub fn mcp_server(name: &str) -> PathBuf {
+    let programs = if name == "git" { folder("mcp-python").join("bin") } else { programs("mcp") };
+    programs.join(format!("mcp-server-{name}"))
+}
+
 pub fn node() -> PathBuf {
     folder("node").join("bin/node")
 }

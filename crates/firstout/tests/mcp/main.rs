@@ -1,0 +1,14 @@
+//! `firstout mcp`, as a client and a user see it.
+
+#[path = "../warm/client.rs"]
+#[allow(dead_code, reason = "shared with the tests of `warm`")]
+mod client;
+mod desk;
+mod lifetime;
+#[path = "../warm/real/provider.rs"]
+mod provider;
+mod real_agents;
+mod sdk;
+mod storing;
+mod streams;
+mod user;
