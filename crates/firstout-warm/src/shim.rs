@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
 use std::os::unix::process::CommandExt;
 
-use firstout_process::Peer;
+use firstout_process::{Exit, Peer};
 
 use crate::fingerprint::Fingerprint;
 use crate::folder::{Slot, StateFolder};
@@ -15,6 +15,15 @@ use crate::planter::Planter;
 use crate::relay::{Agent, Relay};
 use crate::wire::{self, Planting, Question, Role};
 use crate::{Reason, Request};
+
+/// What a shell gives for a program that it cannot run.
+const NOT_RUN: Exit = Exit::Code(126);
+
+enum Source {
+    Spare(Agent),
+    /// A keeper that is still starting the agent.
+    Cold(Helper),
+}
 
 /// Ends this process as the agent ends. It returns only if the agent's program cannot be run at all.
 pub fn run_shim(request: &Request) -> io::Error {
@@ -38,14 +47,14 @@ fn stand_in(request: &Request) -> Result<std::convert::Infallible, Reason> {
             ledger.stops
         })
     };
-    let (agent, outcome) = match claim(request, &folder, &slot) {
-        Ok(agent) => (agent, Outcome::Hit),
+    let start_cold = || Helper::start(&Role::ColdKeeper(request.clone())).map(Source::Cold);
+    let (source, outcome) = match claim(request, &folder, &slot) {
+        Ok(agent) => (Source::Spare(agent), Outcome::Hit),
         Err(miss) => match Plan::make(request) {
-            Ok(_) => (start_cold(request)?, miss),
+            Ok(_) => (start_cold()?, miss),
             Err(reason @ Reason::NoPreset(_)) => {
-                let agent = start_cold(request)?;
                 notify(&reason);
-                (agent, Outcome::Miss(reason))
+                (start_cold()?, Outcome::Miss(reason))
             }
             Err(reason) => {
                 let _ = record(Outcome::Miss(reason.clone()));
@@ -55,11 +64,20 @@ fn stand_in(request: &Request) -> Result<std::convert::Infallible, Reason> {
     };
     let wants_spare = !matches!(outcome, Outcome::Miss(Reason::NoPreset(_)));
 
-    // Before the relay, since a client that has seen an answer may kill us at once.
+    // Before the relay, since a client that has seen an answer may kill us at once. A cold start runs meanwhile.
     let planter = record(outcome).and_then(|stops| {
         wants_spare.then(|| Helper::start(&Role::Planter(Planting { request: request.clone(), stops }))).transpose()
     });
     let planter = planter.inspect_err(|error| notify(&Reason::Failed(error.to_string()))).ok().flatten();
+    let agent = match source.into_agent() {
+        Ok(agent) => agent,
+        Err(reason) => {
+            if let Some(planter) = planter {
+                Planter::new(planter).launch_has_ended(Some(NOT_RUN));
+            }
+            return Err(reason);
+        }
+    };
     let relay = Relay::start(agent).inspect_err(|_| drop(firstout_process::unblock_signals()))?;
     firstout_process::exit_like(relay.run(planter.map(Planter::new)))
 }
@@ -87,9 +105,13 @@ fn claim(request: &Request, folder: &StateFolder, slot: &Slot) -> Result<Agent, 
     }
 }
 
-fn start_cold(request: &Request) -> Result<Agent, Reason> {
-    let keeper = Helper::start(&Role::ColdKeeper(request.clone()))?.into_socket();
-    Agent::receive(keeper).map_err(|_| Reason::NoProgram)?
+impl Source {
+    fn into_agent(self) -> Result<Agent, Reason> {
+        match self {
+            Self::Spare(agent) => Ok(agent),
+            Self::Cold(keeper) => Agent::receive(keeper.into_socket()).map_err(|_| Reason::NoProgram)?,
+        }
+    }
 }
 
 fn notify(reason: &impl Display) {
