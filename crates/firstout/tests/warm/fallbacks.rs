@@ -153,3 +153,15 @@ fn a_wrapper_whose_program_cannot_be_found_is_run_directly() {
         assert!(direct_start(&scene, &mut scene.warm(&["--watch", "~/config"], command)).contains("which version"));
     }
 }
+
+#[test]
+fn a_program_that_the_keeper_cannot_run_is_reported_and_gets_no_spare() {
+    let scene = Scene::new();
+    scene.write_executable("bin/agent", "#!/missing/interpreter\n");
+    let ended = Client::start(&mut scene.warm(&["--watch", "~/config"], &["agent"])).wait();
+    assert!(!ended.status.success() && ended.stderr.contains("No such file"), "{}", ended.stderr);
+    wait_until("every process to end", || scene.processes().is_empty());
+    scene.write_executable("bin/agent", "#!/bin/sh\n");
+    Client::start(&mut scene.warm(&["--watch", "~/config"], &["agent"])).wait();
+    assert_eq!(scene.outcome(), "the launch before this one failed with exit code 126; backing off");
+}
