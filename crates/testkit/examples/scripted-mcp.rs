@@ -33,10 +33,14 @@ fn main() -> io::Result<()> {
         log.write_all(format!("{line}\n").as_bytes()).expect("a writable log");
         serde_json::from_str::<Value>(&line).unwrap_or_default()
     });
+    let mut is_discovered = false;
     while let Some(message) = messages.next() {
         let (Some(id), Some(method)) = (message.get("id"), message["method"].as_str()) else { continue };
         let params = &message["params"];
-        if method == "subscriptions/listen" && behavior.modern {
+        is_discovered |= method == "server/discover" && behavior.modern;
+        if method == "initialize" && is_discovered {
+            send(json!({"id": id, "error": {"code": -32022, "message": "Unsupported protocol version"}}));
+        } else if method == "subscriptions/listen" && behavior.modern {
             let meta = json!({"io.modelcontextprotocol/subscriptionId": id});
             let params = json!({"_meta": meta, "notifications": params["notifications"]});
             send(json!({"method": "notifications/subscriptions/acknowledged", "params": params}));

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Behavior {
-    /// It answers `server/discover` and `subscriptions/listen`.
+    /// It answers `server/discover` and `subscriptions/listen`, and after the first no `initialize`.
     pub modern: bool,
     pub tools: Vec<Value>,
     /// Tools on one page. 0 puts them all on the first.

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) enum Effect {
+    /// A server that was started earlier is ended first.
     StartServer,
     /// The first stored answer was given, in place of a start that last took this long.
     Hit(Duration),

@@ -142,6 +142,11 @@ impl<'a> Relay<'a> {
     }
 
     fn start_server(&mut self) {
+        if let Some(earlier) = self.server.take() {
+            earlier.stop();
+            earlier.end_tree();
+            self.exited = None;
+        }
         match Server::start(self.request) {
             Ok(server) => self.server = Some(server),
             Err(error) => {
@@ -199,7 +204,7 @@ impl<'a> Relay<'a> {
         let (exit, at) = self.exited.as_mut()?;
         let exit = *exit;
         // Output that waits for a slow reader is not left over.
-        if !self.was_signalled && self.session.to_client.unwritten().len() >= BACKLOG_BYTES {
+        if !self.was_signalled && !self.session.to_client.unwritten().is_empty() {
             *at = now;
         }
         (is_silent || now >= *at + LEFTOVER_WAIT).then_some(exit)

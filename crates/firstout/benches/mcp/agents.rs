@@ -5,6 +5,7 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
+use firstout_process::{Process, since_boot};
 use serde_json::{Value, json};
 use testkit::mcp::{self, Behavior};
 use testkit::real;
@@ -44,8 +45,10 @@ pub(crate) fn run(presets: &[&str], rounds: usize) -> Vec<String> {
         "In brackets, the fewest of the servers' {} tools that a request named.\n",
         tools.values().flatten().count()
     );
-    println!("| Agent | Wait | No servers | Instant servers | Behind `firstout mcp` | Direct |");
-    println!("| --- | --- | ---: | ---: | ---: | ---: |");
+    println!(
+        "| Agent | Wait | No servers | Instant servers | Behind `firstout mcp` | Direct | The shims start theirs, ms after |"
+    );
+    println!("| --- | --- | ---: | ---: | ---: | ---: | ---: |");
     presets.iter().flat_map(|preset| compare(preset, &tools, rounds)).collect()
 }
 
@@ -64,6 +67,8 @@ fn real_servers(desk: &Desk) -> Servers {
 struct Samples {
     times: Vec<Duration>,
     fewest_tools: Option<usize>,
+    /// When the shims started their servers, in ms after the first output.
+    server_starts: Vec<f64>,
 }
 
 struct Arm {
@@ -102,19 +107,27 @@ impl Arm {
 
     fn take_sample(&self, agent: &mut Agent<'_>, since: Instant, tools: &Tools, samples: &mut Samples) {
         self.provider.requests.lock().unwrap().clear();
-        samples.times.push(agent.new_thread().prompt() - since);
+        let first_output = agent.new_thread().prompt();
+        samples.times.push(first_output - since);
         let request = self.provider.requests.lock().unwrap().remove(0);
         let named = tools.values().flatten().filter(|tool| request.contains(tool["name"].as_str().unwrap())).count();
         samples.fewest_tools = Some(samples.fewest_tools.map_or(named, |fewest| fewest.min(named)));
         self.wait_until_idle();
+
+        let [since, first_output] = [since, first_output].map(|at| since_boot().saturating_sub(at.elapsed()));
+        let all = self.user.desk.processes();
+        let is_keeper = |pid| all.iter().any(|it| it.pid == pid && is_ours(it));
+        let servers = all.iter().filter(|it| !is_ours(it) && is_keeper(it.parent) && it.started >= since);
+        samples
+            .server_starts
+            .extend(servers.map(|it| (it.started.as_secs_f64() - first_output.as_secs_f64()) * 1000.0));
     }
 
     /// Until every shim has started its server, and this user's processes have stopped computing.
     fn wait_until_idle(&self) {
         let look = || {
             let all = self.user.desk.processes();
-            let is_ours = |it: &&firstout_process::Process| it.name.starts_with("firstout");
-            let is_waiting = all.iter().filter(is_ours).any(|ours| all.iter().all(|it| it.parent != ours.pid));
+            let is_waiting = all.iter().filter(|it| is_ours(it)).any(|ours| all.iter().all(|it| it.parent != ours.pid));
             (all.iter().map(|it| it.cpu_time).sum::<Duration>(), is_waiting)
         };
         testkit::wait_until("the agent to be idle", || {
@@ -123,6 +136,10 @@ impl Arm {
             !was_waiting && look().0.abs_diff(before) <= Duration::from_millis(20)
         });
     }
+}
+
+fn is_ours(process: &Process) -> bool {
+    process.name.starts_with("firstout")
 }
 
 fn compare(preset: &str, tools: &Tools, rounds: usize) -> Vec<String> {
@@ -155,7 +172,11 @@ fn compare(preset: &str, tools: &Tools, rounds: usize) -> Vec<String> {
     }
     for (wait, samples) in [("launch", &launches), ("new thread", &threads)] {
         let cells = samples.each_ref().map(|it| format!("{:.0} ({})", median_ms(&it.times), it.fewest_tools.unwrap()));
-        println!("| {preset} | {wait} | {} |", cells.join(" | "));
+        let [_, _, Samples { server_starts, .. }, _] = samples;
+        let range = [f64::min, f64::max].map(|pick| server_starts.iter().copied().reduce(pick));
+        let starts =
+            if let [Some(first), Some(last)] = range { format!("{first:.0} to {last:.0}") } else { "none".into() };
+        println!("| {preset} | {wait} | {} | {starts} |", cells.join(" | "));
     }
     let mut missed = Vec::new();
     let [none, instant, shim, _] = threads.each_ref().map(|samples| median_ms(&samples.times));

@@ -119,6 +119,21 @@ fn a_server_that_keeps_changing_or_changes_its_handshake_is_passed_through() {
 }
 
 #[test]
+fn a_server_that_has_gained_the_new_era_still_serves_the_thread_that_was_told_otherwise() {
+    let desk = Desk::new();
+    for modern in [false, true] {
+        desk.behave(&Behavior { modern, ..ordinary() });
+        let mut client = Client::start(&mut desk.shim());
+        client.send("server/discover", &json!({}));
+        assert_eq!(next_message(&mut client)["error"]["code"], -32601);
+        client.call("initialize", &initialize_params());
+        assert_eq!(call(&mut client, &json!(1)), "the server got 1");
+        assert!(client.finish().status.success());
+    }
+    assert_eq!(desk.status()["lastChange"]["text"], "handshake");
+}
+
+#[test]
 fn a_failed_start_reaches_the_waiting_call_and_the_next_launch() {
     let desk = Desk::new();
     let shim = || {

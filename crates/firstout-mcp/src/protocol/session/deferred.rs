@@ -192,8 +192,13 @@ impl Session {
             Ok(fresh) => {
                 let version = |answer: &Answer| answer.result()["protocolVersion"].clone();
                 let (told, agreed) = (stored.as_ref().map(version).unwrap_or_default(), version(&fresh));
+                let has_new_era = matches!((&stored, &fresh), (Some(Answer::Error(_)), Answer::Result(_)));
                 self.store(question, fresh);
-                if told != agreed {
+                if has_new_era && topic == Topic::Discover {
+                    // The client was told to use the older era, which a server may refuse once it has used the newer.
+                    self.started_at = now;
+                    self.effects.push_back(Effect::StartServer);
+                } else if told != agreed {
                     let message = format!("The MCP server now speaks version {agreed}, not {told}. Reconnect to it.");
                     self.refuse(error_object(&message), "changed its protocol version".into(), now);
                 }
