@@ -25,6 +25,7 @@ pub use linux::naming::{FileName, Name, file_clock};
 pub use linux::network::Network;
 pub use linux::orphan::{become_orphan, fork_helper};
 pub use linux::private::{Peer, PrivateFolder};
+pub use linux::resident::release_code_pages;
 pub use linux::sampler::{Program, Reading, Recording, Sampler};
 pub use linux::signals::{SignalQueue, exit_like, signal_name, unblock_all as unblock_signals};
 pub use linux::table::{Census, Memory, Process, descendants};

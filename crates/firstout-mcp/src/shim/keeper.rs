@@ -89,6 +89,7 @@ fn keep() -> io::Result<()> {
     // A shim that has died shows below, as the end of its socket.
     let _ = send_descriptors(shim.as_fd(), &streams.each_ref().map(AsFd::as_fd));
     drop(streams);
+    firstout_process::release_code_pages();
 
     let mut untold = Some(shim.try_clone());
     let mut tell = |exit: Option<Exit>| {

@@ -12,6 +12,7 @@ pub(crate) mod naming;
 pub(crate) mod network;
 pub(crate) mod orphan;
 pub(crate) mod private;
+pub(crate) mod resident;
 pub(crate) mod sampler;
 pub(crate) mod signals;
 pub(crate) mod table;
