@@ -25,7 +25,7 @@ struct Cut(usize, usize, Range<usize>);
 pub(super) fn cut_out(json: &str, lasting: &[String], passing: &[String]) -> Option<String> {
     let values: Vec<_> = lasting.iter().map(|value| as_in_json(value)).collect();
     let parts = parts(&values);
-    let count = |text: &str| parts.keys().map(|part| memmem::find_iter(text.as_bytes(), part).count()).sum::<usize>();
+    let count = |text: &str| parts.keys().map(|part| occurrences(text, part).count()).sum::<usize>();
     // A server may write `\/` or `\u00e9`. If that hides a value, the text is kept in the usual spelling.
     let usual = (json.contains("\\u") || json.contains("\\/")).then(|| serde_json::from_str::<serde_json::Value>(json));
     let usual = usual.transpose().ok()?.map(|value| value.to_string());
@@ -38,7 +38,7 @@ pub(super) fn cut_out(json: &str, lasting: &[String], passing: &[String]) -> Opt
 
     let mut found: Vec<_> = parts
         .iter()
-        .flat_map(|(part, &place)| memmem::find_iter(json.as_bytes(), part).map(move |at| (at..at + part.len(), place)))
+        .flat_map(|(part, &place)| occurrences(json, part).map(move |at| (at..at + part.len(), place)))
         .collect();
     found.sort_by_key(|(range, place)| (range.start, std::cmp::Reverse(range.end), *place));
     let (mut cuts, mut rest, mut done) = (Vec::new(), String::new(), 0);
@@ -63,6 +63,13 @@ pub(super) fn restore(stored: &str, lasting: &[String]) -> Option<String> {
         done = at;
     }
     Some(json + rest.get(done..)?)
+}
+
+/// Those that overlap too, or the end of a value that repeats itself would stay.
+fn occurrences(text: &str, part: &str) -> impl Iterator<Item = usize> {
+    let finder = memmem::Finder::new(part);
+    let find = move |from: usize| finder.find(text.as_bytes().get(from..)?).map(|at| from + at);
+    std::iter::successors(find(0), move |at| find(at + 1))
 }
 
 /// Each value and each of its parts, with the value's index and the offset in it.
@@ -117,6 +124,11 @@ mod tests {
         let stored = cut_out(r#"{"text":"as hunter-two or p\u00e4ssw\u00f6rd"}"#, &values, &[]).unwrap();
         assert!(stored.ends_with(r#"{"text":"as  or "}"#), "{stored}");
         assert_eq!(restore(&stored, &values).unwrap(), r#"{"text":"as hunter-two or pässwörd"}"#);
+    }
+
+    #[test]
+    fn a_value_that_overlaps_itself_leaves_nothing() {
+        assert!(cut_out(r#""ababab""#, &["abab".to_owned()], &[]).unwrap().ends_with("\n\"\""));
     }
 
     #[test]
