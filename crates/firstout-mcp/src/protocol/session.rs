@@ -70,7 +70,9 @@ pub(crate) struct Session {
     has_input_ended: bool,
 
     lookup: Option<Lookup>,
-    client_kind: Option<String>,
+    /// The variant of its first question, and that of its `initialize` if that came later. A client that has waited
+    /// too long for a refusal of `server/discover` may leave that question out the next time.
+    client_kinds: Vec<String>,
     /// The variant of the client's `initialize`.
     handshake: Option<String>,
     answers: Answers,
@@ -101,7 +103,7 @@ impl Session {
             started_at: Duration::ZERO,
             has_input_ended: false,
             lookup,
-            client_kind: None,
+            client_kinds: Vec::new(),
             handshake: None,
             answers: Answers::default(),
             has_failed: false,
@@ -124,11 +126,11 @@ impl Session {
     }
 
     /// Empty until the client has asked a question.
-    pub(crate) fn client_kind(&self) -> &str {
-        self.client_kind.as_deref().unwrap_or_default()
+    pub(crate) fn client_kinds(&self) -> &[String] {
+        &self.client_kinds
     }
 
-    /// What is to be stored for that kind of client.
+    /// What is to be stored for those kinds of client.
     pub(crate) fn answers(&self) -> Option<&Answers> {
         (!self.has_failed).then_some(&self.answers)
     }
@@ -229,12 +231,14 @@ impl Session {
         if question.topic == Topic::Initialize {
             self.handshake = Some(question.variant.clone());
         }
-        if self.client_kind.is_none() {
+        if self.client_kinds.is_empty() {
             let lookup = self.lookup.as_ref().filter(|_| matches!(self.phase, Phase::Deferred));
             let stored = lookup.and_then(|lookup| lookup(&question.variant)).filter(|all| all.get(&question).is_some());
             self.effects.push_back(stored.as_ref().map_or(Effect::Miss, |stored| Effect::Hit(stored.start_time)));
             self.answers = stored.unwrap_or_default();
-            self.client_kind = Some(question.variant.clone());
+            self.client_kinds.push(question.variant.clone());
+        } else if question.topic == Topic::Initialize && self.client_kinds.len() == 1 {
+            self.client_kinds.push(question.variant.clone());
         }
         Some(question)
     }

@@ -26,6 +26,8 @@ const TAIL_BYTES: usize = 8 << 10;
 const LEFTOVER_WAIT: Duration = Duration::from_secs(1);
 /// How long a server may outlive a client that no longer reads.
 const ABANDONED_WAIT: Duration = Duration::from_secs(2);
+/// This long after its last work on the store or the start, the shim lets go of the code that did it.
+const SETTLED: Duration = Duration::from_millis(250);
 
 /// What `poll` can wake the relay for.
 #[derive(Debug, Clone, Copy)]
@@ -58,6 +60,7 @@ pub(super) struct Relay<'a> {
     was_signalled: bool,
     /// When to end a server that has lost its client. Times are since `began`.
     stop_at: Option<Duration>,
+    release_at: Option<Duration>,
     exited: Option<(Exit, Duration)>,
 }
 
@@ -81,6 +84,7 @@ impl<'a> Relay<'a> {
             store_error: None,
             was_signalled: false,
             stop_at: None,
+            release_at: None,
             exited: None,
         }
     }
@@ -123,6 +127,7 @@ impl<'a> Relay<'a> {
     /// Carries out what the session asks for, and writes what can be written.
     fn act(&mut self) {
         while let Some(effect) = self.session.poll_effect() {
+            self.release_at = Some(self.now() + SETTLED);
             match effect {
                 Effect::StartServer => {
                     self.start_server();
@@ -132,7 +137,7 @@ impl<'a> Relay<'a> {
                 Effect::Hit(_) | Effect::Miss => self.flush(),
                 _ => {}
             }
-            if let Err(error) = self.entry.note(&effect, self.session.client_kind(), self.session.answers())
+            if let Err(error) = self.entry.note(&effect, self.session.client_kinds(), self.session.answers())
                 && self.store_error.replace(error.kind()) != Some(error.kind())
             {
                 self.to_stderr.pass(notice(&format_args!("cannot write to the store: {error}")).as_bytes());
@@ -220,6 +225,7 @@ impl<'a> Relay<'a> {
             self.starts_when_idle().then(|| self.idle.next_look()),
             self.exited.map(|(_, at)| at + LEFTOVER_WAIT),
             self.stop_at,
+            self.release_at,
         ];
         times.into_iter().flatten().min().map(|at| at.saturating_sub(self.now()))
     }
@@ -231,6 +237,9 @@ impl<'a> Relay<'a> {
         }
         if self.session.poll_timeout().is_some_and(|due| due <= now) {
             self.session.handle_timeout(now, &self.quote_stderr());
+        }
+        if self.release_at.take_if(|at| *at <= now).is_some() {
+            firstout_process::release_code_pages();
         }
         if self.stop_at.take_if(|at| *at <= now).is_some()
             && let Some(server) = self.server.as_ref().filter(|_| self.exited.is_none())

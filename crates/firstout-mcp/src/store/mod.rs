@@ -88,12 +88,13 @@ impl Entry {
     }
 
     /// Stores what follows from an effect, given the session's answers as they are now.
-    pub(crate) fn note(&self, effect: &Effect, client_kind: &str, answers: Option<&Answers>) -> io::Result<()> {
-        let name = self.answers_name(client_kind);
+    pub(crate) fn note(&self, effect: &Effect, client_kinds: &[String], answers: Option<&Answers>) -> io::Result<()> {
+        let names: Vec<_> = client_kinds.iter().map(|kind| self.answers_name(kind)).collect();
+        let name = names.first().cloned().unwrap_or_default();
         match effect {
             Effect::Checked { finding, .. } if !finding.changed.is_empty() => self.drop_answers()?,
             // It may have failed for this client alone, as some servers do when they are sent `server/discover`.
-            Effect::Failed(_) => drop(self.folder.remove(|other| other == name)?),
+            Effect::Failed(_) => drop(self.folder.remove(|other| names.iter().any(|name| name == other))?),
             _ => {}
         }
         let (writer, now) = (self.folder.lock()?, SystemTime::now());
@@ -101,25 +102,23 @@ impl Entry {
         let mut record = read_record(&self.folder, &record_name).unwrap_or_default();
         record.note_use(&self.launch, now);
         match effect {
-            Effect::StartServer => {}
+            Effect::StartServer | Effect::Save => {}
             Effect::Hit(start_time) => record.note_hit(name.clone(), *start_time, now),
             Effect::Miss => {
                 record.misses += 1;
                 record.last_miss = Some(Note::new(&self.record.reason_for_miss(&self.launch, &name, now), now));
             }
-            Effect::Save => record.note_checked(&name),
             Effect::Checked { finding, waited } => {
                 record.time_saved = record.time_saved.saturating_sub(*waited);
                 // Launches that ran side by side all find the same change, and only the first one counts it.
                 if (answers.is_some() && record.last_change == self.record.last_change) || finding.is_unannounceable {
                     record.note_finding(finding, now);
                 }
-                record.note_checked(&name);
             }
             Effect::Failed(failure) | Effect::Crashed(failure) => record.last_failure = Some(Note::new(failure, now)),
         }
         if let (Effect::Save | Effect::Checked { .. }, Some(answers)) = (effect, answers) {
-            self.save(&writer, &mut record, &name, answers, now)?;
+            self.save(&writer, &mut record, &names, answers, now)?;
         }
         writer.write(&record_name, &serde_json::to_string(&record)?)
     }
@@ -128,10 +127,13 @@ impl Entry {
         &self,
         writer: &Writer<'_>,
         record: &mut Record,
-        name: &str,
+        names: &[String],
         answers: &Answers,
         now: SystemTime,
     ) -> io::Result<()> {
+        for name in names {
+            record.note_checked(name);
+        }
         record.start_time = Some(answers.start_time).filter(|time| *time > Duration::ZERO);
         record.name = answers.server_name().map(|name| self.launch.label(&name));
         if record.is_passed_through(&self.launch) {
@@ -139,7 +141,7 @@ impl Entry {
         }
         let text = serde_json::to_string(answers)?;
         if let Some(stored) = values::cut_out(&text, &self.launch.lasting_values(), &self.launch.passing_values()) {
-            return writer.write(name, &stored);
+            return names.iter().try_for_each(|name| writer.write(name, &stored));
         }
         record.passed_through = Some(Note::new("its answers repeat a variable that changes with each launch", now));
         self.drop_answers()

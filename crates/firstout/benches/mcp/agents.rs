@@ -161,12 +161,12 @@ fn compare(preset: &str, tools: &Tools, rounds: usize) -> Vec<String> {
     let [mut launches, mut threads] = [(); 2].map(|()| KINDS.map(|_| Samples::default()));
     for round in 0..rounds {
         let mut agents = BTreeMap::new();
-        for index in in_turn(arms.len(), round) {
+        for index in in_turn(count, round) {
             let since = Instant::now();
             let agent = agents.entry(index).or_insert(arms[index].user.launch());
             arms[index].take_sample(agent, since, tools, &mut launches[index]);
         }
-        for index in (0..THREADS_EACH_ROUND).flat_map(|thread| in_turn(arms.len(), round + thread)) {
+        for index in (0..THREADS_EACH_ROUND).flat_map(|thread| in_turn(count, round + thread)) {
             arms[index].take_sample(agents.get_mut(&index).unwrap(), Instant::now(), tools, &mut threads[index]);
         }
     }

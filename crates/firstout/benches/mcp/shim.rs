@@ -26,6 +26,7 @@ pub(crate) fn run(rounds: usize) -> Vec<String> {
     let standing_in = {
         desk.is_hit(&mut desk.shim());
         let client = open(&mut desk.shim()).0;
+        std::thread::sleep(Duration::from_secs(1));
         mebibytes([client.child.id()])
     };
     println!("Medians of {} launches and {} calls.\n", rounds * LAUNCHES_EACH_ROUND, rounds * CALLS_EACH_ROUND);
@@ -108,6 +109,7 @@ fn starts(desk: &Desk, server: &[String], launches: usize) -> ([f64; 3], [f64; 3
 fn calls(desk: &Desk, count: usize) -> ([f64; 3], [f64; 3]) {
     open(&mut command(desk, SHIM, &desk.server())).0.finish();
     let mut clients = [0, SHIM, PEER].map(|arm| open(&mut command(desk, arm, &desk.server())).0);
+    std::thread::sleep(Duration::from_secs(2));
     let mut times = [const { Vec::new() }; 3];
     for index in 0..count {
         for arm in in_turn(ARMS.len(), index) {

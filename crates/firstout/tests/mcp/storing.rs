@@ -119,6 +119,16 @@ fn a_server_that_keeps_changing_or_changes_its_handshake_is_passed_through() {
 }
 
 #[test]
+fn a_client_that_stops_probing_is_still_answered() {
+    let desk = Desk::new();
+    let mut client = Client::start(&mut desk.shim());
+    client.send("server/discover", &json!({}));
+    client.call("initialize", &initialize_params());
+    list_tools(&mut client);
+    assert!(desk.is_hit(&mut desk.shim()));
+}
+
+#[test]
 fn a_server_that_has_gained_the_new_era_still_serves_the_thread_that_was_told_otherwise() {
     let desk = Desk::new();
     for modern in [false, true] {
