@@ -42,7 +42,7 @@ pub(crate) fn run(presets: &[&str], rounds: usize) -> Vec<String> {
     let tools: Tools = real_servers(&desk).iter().map(|(name, command)| (*name, list(command))).collect();
     println!("Medians of {rounds} launches and {} new threads, in ms to first output.", rounds * THREADS_EACH_ROUND);
     println!(
-        "In brackets, the fewest of the servers' {} tools that a request named.\n",
+        "In brackets, the fewest of the servers' {} tools that a request named. Direct servers get one round.\n",
         tools.values().flatten().count()
     );
     println!(
@@ -160,6 +160,8 @@ fn compare(preset: &str, tools: &Tools, rounds: usize) -> Vec<String> {
     });
     let [mut launches, mut threads] = [(); 2].map(|()| KINDS.map(|_| Samples::default()));
     for round in 0..rounds {
+        // Direct servers come last. They take most of the time, and their figure needs no precision.
+        let count = arms.len() - usize::from(round > 0);
         let mut agents = BTreeMap::new();
         for index in in_turn(count, round) {
             let since = Instant::now();
