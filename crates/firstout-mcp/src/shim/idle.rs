@@ -27,6 +27,7 @@ pub(super) struct IdleWatch {
     next_look: Duration,
     cpu_time: Duration,
     quiet_since: Duration,
+    has_seen_a_hook: bool,
 }
 
 impl IdleWatch {
@@ -54,11 +55,26 @@ impl IdleWatch {
     fn judge(&mut self, now: Duration, cpu_time: Duration, may_run_a_hook: impl FnOnce() -> bool) -> bool {
         let is_first = self.next_look.is_zero();
         if is_first || cpu_time.saturating_sub(self.cpu_time) > QUIET_CPU {
-            self.quiet_since = now;
+            (self.quiet_since, self.has_seen_a_hook) = (now, false);
         }
         (self.cpu_time, self.next_look) = (cpu_time, now + LOOK_EVERY);
         let quiet = now.saturating_sub(self.quiet_since);
-        now >= LATEST || quiet >= QUIET_BESIDE_A_HOOK || (quiet >= QUIET && !may_run_a_hook())
+        if now >= LATEST || quiet >= QUIET_BESIDE_A_HOOK {
+            return true;
+        }
+        if quiet < QUIET {
+            return false;
+        }
+        if may_run_a_hook() {
+            self.has_seen_a_hook = true;
+            return false;
+        }
+        // A hook that has only just ended has left the client no time to show that it has work.
+        if std::mem::take(&mut self.has_seen_a_hook) {
+            self.quiet_since = now;
+            return false;
+        }
+        true
     }
 }
 
@@ -85,7 +101,7 @@ mod tests {
 
     #[test]
     fn a_wait_for_a_hook_is_not_taken_for_the_end_of_the_work() {
-        assert_eq!(start_ms(|ms| (800..=1100).contains(&ms), 800), 1400);
+        assert_eq!(start_ms(|ms| (900..=1100).contains(&ms), 800), 1400);
         assert_eq!(start_ms(|_| false, u64::MAX), 1500);
     }
 }

@@ -23,12 +23,7 @@ pub(crate) fn run(rounds: usize) -> Vec<String> {
     let everything = [real::mcp_server("everything").display().to_string()];
     let (handshake, first_call) = starts(&desk, &everything, rounds * LAUNCHES_EACH_ROUND);
     let (call, memory) = calls(&desk, rounds * CALLS_EACH_ROUND);
-    let standing_in = {
-        desk.is_hit(&mut desk.shim());
-        let client = open(&mut desk.shim()).0;
-        std::thread::sleep(Duration::from_secs(1));
-        mebibytes([client.child.id()])
-    };
+    let [standing_in, alone, each_of_four] = idle_memory(&desk);
     println!("Medians of {} launches and {} calls.\n", rounds * LAUNCHES_EACH_ROUND, rounds * CALLS_EACH_ROUND);
     println!("| | Spawn to handshake, ms | A call 2 s later, ms | Each later call, ms | Own memory, MiB PSS |");
     println!("| --- | ---: | ---: | ---: | ---: |");
@@ -39,11 +34,16 @@ pub(crate) fn run(rounds: usize) -> Vec<String> {
         );
     }
     println!("\nThe first two are with the \"everything\" server, the others with one that answers at once.");
-    println!("Before it has started its server, the shim takes {standing_in:.2} MiB.\n");
+    println!(
+        "An idle shim takes {standing_in:.2} MiB before it has started its server, and {alone:.2} MiB after calls."
+    );
+    println!(
+        "Its own memory above adds its keeper and guard. With four servers, that is {each_of_four:.2} MiB each.\n"
+    );
     let targets = [
         ("the stored handshake within 5 ms", handshake[SHIM] < 5.0),
         ("a call under 0.2 ms more than a direct one", call[SHIM] - call[0] < 0.2),
-        ("an idle shim under 3 MiB", memory[SHIM].max(standing_in) < 3.0),
+        ("an idle shim under 3 MiB", standing_in.max(alone).max(each_of_four) < 3.0),
     ];
     targets.into_iter().filter(|(_, is_met)| !is_met).map(|(target, _)| target.into()).collect()
 }
@@ -128,6 +128,27 @@ fn calls(desk: &Desk, count: usize) -> ([f64; 3], [f64; 3]) {
     clients.into_iter().for_each(drop);
     testkit::wait_until("the servers to end", || desk.processes().is_empty());
     (times.map(|times| median_ms(&times)), memory)
+}
+
+/// Of one shim before its server's start and after calls, and of all our processes for each of four servers.
+fn idle_memory(desk: &Desk) -> [f64; 3] {
+    let settle = || std::thread::sleep(Duration::from_secs(1));
+    let call = |client: &mut Client| timed_call(client, SHIM, call_params(&json!("hello")));
+    let use_twice = |client: &mut Client| {
+        call(client);
+        settle();
+        call(client);
+    };
+    desk.is_hit(&mut desk.shim());
+    let mut first = open(&mut desk.shim()).0;
+    settle();
+    let standing_in = mebibytes([first.child.id()]);
+    use_twice(&mut first);
+    let alone = mebibytes([first.child.id()]);
+    let mut others = [(); 3].map(|()| open(&mut desk.shim()).0);
+    others.iter_mut().for_each(use_twice);
+    let ours = desk.processes().into_iter().filter(|it| it.name.starts_with("firstout"));
+    [standing_in, alone, mebibytes(ours.map(|it| it.pid)) / 4.0]
 }
 
 fn mebibytes(pids: impl IntoIterator<Item = u32>) -> f64 {
