@@ -3,7 +3,7 @@
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-use firstout_results::render::Audience;
+use firstout_report::Audience;
 use firstout_results::{EXPECTED_ANSWER, Text, text};
 use firstout_targets::{Template, is_harmless};
 

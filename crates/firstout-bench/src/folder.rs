@@ -6,7 +6,8 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use firstout_results::{Artifact, Body, render};
+use firstout_report as report;
+use firstout_results::{Artifact, Body};
 
 use crate::{BenchError, audience};
 
@@ -69,7 +70,7 @@ impl ResultFolder {
         // The record of a mistyped command holds no sample, and should not block the corrected one.
         let may_replace = earlier.as_ref().is_some_and(|old| may_resume(old) || matches!(old.body, Body::Failed(_)));
         let present =
-            [ARTIFACT, MARKDOWN, HTML, TRACE, render::OWNERS_LOG].into_iter().find(|name| path.join(name).exists());
+            [ARTIFACT, MARKDOWN, HTML, TRACE, report::OWNERS_LOG].into_iter().find(|name| path.join(name).exists());
         if let Some(name) = present.filter(|_| !may_replace) {
             return Err(occupied(format!("already holds an earlier {name}, which firstout never overwrites")));
         }
@@ -94,9 +95,9 @@ impl ResultFolder {
     pub fn publish(&self, mut artifact: Artifact) -> Artifact {
         let written = [
             self.write_owners_log(&artifact),
-            render::trace(&artifact).map_or(Ok(()), |trace| self.replace(TRACE, &trace, SHARED)),
-            self.replace(MARKDOWN, &render::markdown(&artifact), SHARED),
-            self.replace(HTML, &render::html(&artifact), SHARED),
+            report::trace(&artifact).map_or(Ok(()), |trace| self.replace(TRACE, &trace, SHARED)),
+            self.replace(MARKDOWN, &report::markdown(&artifact), SHARED),
+            self.replace(HTML, &report::html(&artifact), SHARED),
         ];
         artifact.warnings.extend(written.into_iter().filter_map(Result::err).map(BenchError::into_warning));
         let saved = self.save(&artifact);
@@ -105,13 +106,13 @@ impl ResultFolder {
     }
 
     fn write_owners_log(&self, artifact: &Artifact) -> Result<(), BenchError> {
-        let Some(log) = render::owners_log(artifact).filter(|_| audience() == render::Audience::Owner) else {
+        let Some(log) = report::owners_log(artifact).filter(|_| audience() == report::Audience::Owner) else {
             // That of a run which could not start may still be here.
-            let _ = fs::remove_file(self.path.join(render::OWNERS_LOG));
+            let _ = fs::remove_file(self.path.join(report::OWNERS_LOG));
             return Ok(());
         };
-        ignore_in(&self.path, render::OWNERS_LOG).map_err(BenchError::harness("write .gitignore"))?;
-        self.replace(render::OWNERS_LOG, &log, OWNER_ONLY)
+        ignore_in(&self.path, report::OWNERS_LOG).map_err(BenchError::harness("write .gitignore"))?;
+        self.replace(report::OWNERS_LOG, &log, OWNER_ONLY)
     }
 
     /// A reader sees the old file or the new one, whenever this process dies.

@@ -1,4 +1,4 @@
-//! The turn tracker, statistics, gates, the artifact and its renderers. No I/O and no clock.
+//! The turn tracker, statistics, verdicts and the stored format. No I/O and no clock.
 //!
 //! Times are milliseconds since the spawn of the process they belong to.
 
@@ -24,12 +24,11 @@ macro_rules! stored_words {
 mod artifact;
 mod metric;
 pub mod modes;
-pub mod render;
 mod stage;
 pub mod stats;
 pub mod timeline;
 pub mod turn;
-mod words;
+pub mod words;
 
 pub use artifact::*;
 pub use metric::Metric;

@@ -91,7 +91,7 @@ impl Metric {
         base.wrapping_add(10 * self as u32)
     }
 
-    pub(crate) fn label(self) -> &'static str {
+    pub fn label(self) -> &'static str {
         match self {
             Self::ProcessToListenMs => "spawn to listening",
             Self::ProcessToSessionReadyMs => "spawn to session ready",

@@ -5,12 +5,12 @@ use serde::Serialize;
 use crate::stats::Interval;
 
 /// The name that the artifact gives a word-like value.
-pub(crate) fn stored_name(word: impl Serialize) -> String {
+pub fn stored_name(word: impl Serialize) -> String {
     serde_json::to_value(word).ok().and_then(|value| value.as_str().map(String::from)).unwrap_or_default()
 }
 
 /// Three significant digits or whole units: more would only show noise.
-pub(crate) fn number(value: f64) -> String {
+pub fn number(value: f64) -> String {
     let decimals = match value.abs() {
         ..9.995 => 2,
         ..99.95 => 1,
@@ -19,24 +19,24 @@ pub(crate) fn number(value: f64) -> String {
     format!("{value:.decimals$}")
 }
 
-pub(crate) fn signed(value: f64) -> String {
+pub fn signed(value: f64) -> String {
     if value.is_sign_negative() { number(value) } else { format!("+{}", number(value)) }
 }
 
-pub(crate) fn ms(value: f64) -> String {
+pub fn ms(value: f64) -> String {
     format!("{} ms", number(value))
 }
 
-pub(crate) fn range(interval: Option<Interval>) -> String {
+pub fn range(interval: Option<Interval>) -> String {
     interval
         .map_or("unbounded".into(), |interval| format!("{} to {}", signed(interval.low_ms), signed(interval.high_ms)))
 }
 
-pub(crate) fn mebibytes(bytes: u64) -> f64 {
+pub fn mebibytes(bytes: u64) -> f64 {
     bytes as f64 / f64::from(1 << 20)
 }
 
-pub(crate) fn count(number: usize, noun: &str) -> String {
+pub fn count(number: usize, noun: &str) -> String {
     let plural = if noun.ends_with('s') { "es" } else { "s" };
     format!("{number} {noun}{}", if number == 1 { "" } else { plural })
 }

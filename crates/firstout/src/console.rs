@@ -5,7 +5,7 @@ use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use firstout_bench::Progress;
-use firstout_results::render::{Terminal, inert};
+use firstout_report::{Terminal, inert};
 
 const MAX_COLUMNS: usize = 110;
 /// A log gets a line of progress at most this often.

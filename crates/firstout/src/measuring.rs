@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use firstout_bench::{Bench, BenchError, Interrupter, ResultFolder, Subject, audience};
-use firstout_results::{Arms, Artifact, Status, Timeouts, render};
+use firstout_results::{Arms, Artifact, Status, Timeouts};
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::console;
@@ -109,7 +109,7 @@ impl<'a> Job<'a> {
         let printed = console::print(&if self.options.json {
             artifact.to_json()
         } else {
-            render::text(&artifact, console::terminal(), audience())
+            firstout_report::text(&artifact, console::terminal(), audience())
         });
         if self.options.json {
             let failures = artifact.warnings.iter().filter(|warning| warning.is_harness_failure());

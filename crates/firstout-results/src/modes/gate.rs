@@ -115,7 +115,7 @@ impl Step {
         }
     }
 
-    pub(crate) fn question(self) -> &'static str {
+    pub fn question(self) -> &'static str {
         match self {
             Self::Baseline => "Does the control's first prompt pay a one-time cost?",
             Self::NonInferiority => "At 0 ms dwell, is the candidate no slower?",

@@ -169,7 +169,7 @@ impl Tune {
 
 impl Setup {
     /// With each value as `read` gives it.
-    pub(crate) fn shell_command(&self, read: impl Fn(&Text) -> String) -> String {
+    pub fn shell_command(&self, read: impl Fn(&Text) -> String) -> String {
         let variables = self.env.iter().map(|(name, value)| format!("{name}={}", read(value)));
         let prefix = (!self.env.is_empty()).then(|| "env".to_owned());
         let words = prefix.into_iter().chain(variables).chain(self.command.iter().map(&read));

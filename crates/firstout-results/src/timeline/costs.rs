@@ -46,7 +46,7 @@ struct Account {
 
 impl Timeline {
     /// The costs of the wait up to `until`, largest first.
-    pub(crate) fn costs(&self, run: &ProcessRun, until: f64) -> Vec<Cost> {
+    pub fn costs(&self, run: &ProcessRun, until: f64) -> Vec<Cost> {
         let mut accounts = BTreeMap::<_, Account>::new();
         let mut last_busy = vec![f64::NEG_INFINITY; self.processes.len()];
         for span in self.stages(run).into_iter().filter(|span| span.from < until) {

@@ -54,20 +54,20 @@ stored! {
 
 /// What a process did in some stretch, in milliseconds. With several threads, `cpu` can exceed the stretch.
 #[derive(Debug, Clone, Copy, Default)]
-pub(crate) struct Usage {
-    pub(crate) cpu: f64,
-    pub(crate) queued: f64,
+pub struct Usage {
+    pub cpu: f64,
+    pub queued: f64,
 }
 
 #[derive(Debug, Clone, Copy)]
-pub(crate) struct StageSpan {
-    pub(crate) stage: Stage,
-    pub(crate) from: f64,
-    pub(crate) to: f64,
+pub struct StageSpan {
+    pub stage: Stage,
+    pub from: f64,
+    pub to: f64,
 }
 
 impl TimelineProcess {
-    pub(crate) fn usage(&self, from: f64, to: f64) -> Usage {
+    pub fn usage(&self, from: f64, to: f64) -> Usage {
         let (before, after) = (self.total_at(from), self.total_at(to));
         Usage { cpu: after.cpu - before.cpu, queued: after.queued - before.queued }
     }
@@ -92,7 +92,7 @@ impl TimelineProcess {
 
 impl Timeline {
     /// The consecutive stages of the wait. In a sample with no output, the last one runs until the failure.
-    pub(crate) fn stages(&self, run: &ProcessRun) -> Vec<StageSpan> {
+    pub fn stages(&self, run: &ProcessRun) -> Vec<StageSpan> {
         let at = run.sessions.first().map(|session| session.timestamps.clone()).unwrap_or_default();
         let ends = [
             (Stage::Start, run.timestamps.daemon_ready),
@@ -111,18 +111,18 @@ impl Timeline {
         spans.filter(|span| span.to > span.from).collect()
     }
 
-    pub(crate) fn parent_of(&self, index: usize) -> Option<usize> {
+    pub fn parent_of(&self, index: usize) -> Option<usize> {
         // The test also keeps a damaged file from forming a cycle.
         self.processes.get(index)?.parent.filter(|&parent| parent < index)
     }
 
     /// A process, and then its ancestors.
-    pub(crate) fn lineage(&self, index: usize) -> impl Iterator<Item = usize> {
+    pub fn lineage(&self, index: usize) -> impl Iterator<Item = usize> {
         std::iter::successors(Some(index), |&index| self.parent_of(index))
     }
 
     /// A name for each process, numbered from the second of a kind on.
-    pub(crate) fn names(&self, read: impl Fn(&Text) -> String) -> Vec<String> {
+    pub fn names(&self, read: impl Fn(&Text) -> String) -> Vec<String> {
         let mut seen = HashMap::<_, usize>::new();
         let name = |process: &TimelineProcess| {
             let name = match (&*read(&process.program), process.script.as_ref().map(&read)) {
@@ -138,7 +138,7 @@ impl Timeline {
 }
 
 impl ProviderRequest {
-    pub(crate) fn label(&self) -> String {
+    pub fn label(&self) -> String {
         match (self.role, &self.declared_as) {
             (RequestRole::Measured, _) => "measured request".into(),
             (RequestRole::Side, Some(name)) => format!("{name} side request"),

@@ -8,12 +8,12 @@ use super::Timeline;
 use crate::ProcessRun;
 
 #[derive(Debug, Clone, Copy)]
-pub(crate) struct PlacedPhase {
-    pub(crate) field: Field,
+pub struct PlacedPhase {
+    pub field: Field,
     /// 0 for the total.
-    pub(crate) depth: usize,
-    pub(crate) from: f64,
-    pub(crate) ms: f64,
+    pub depth: usize,
+    pub from: f64,
+    pub ms: f64,
 }
 
 impl Timeline {
@@ -22,7 +22,7 @@ impl Timeline {
     }
 
     /// Each valid duration, followed by its parts, which are laid end to end. The total ends at the response.
-    pub(crate) fn own_phases(&self, run: &ProcessRun) -> Vec<PlacedPhase> {
+    pub fn own_phases(&self, run: &ProcessRun) -> Vec<PlacedPhase> {
         let mut placed = Vec::new();
         if let Some((profile, received)) = self.own_profile().zip(run.timestamps.daemon_ready) {
             let built = received - self.response_transport_ms.unwrap_or(0.0);
@@ -33,7 +33,7 @@ impl Timeline {
     }
 
     /// Of the processes alive at the `initialize` response, the one that began nearest to where the profile begins.
-    pub(crate) fn answering_process(&self, run: &ProcessRun) -> Option<usize> {
+    pub fn answering_process(&self, run: &ProcessRun) -> Option<usize> {
         let (begins, received) = (self.own_phases(run).first()?.from, run.timestamps.daemon_ready?);
         let misfit = |&index: &usize| {
             // A profile may count from anywhere between the fork and the last `exec`, but not from before the fork.

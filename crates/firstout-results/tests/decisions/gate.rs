@@ -1,33 +1,7 @@
-use firstout_results::modes::{Evidence, Experiment, Gate, GateConfig, GateStatus, Step};
-use firstout_results::{
-    Arms, Artifact, Body, FailureCode, Outcome, ProviderRequest, RealProvider, RequestRole, Timeouts,
-};
+use firstout_results::modes::{Experiment, GateStatus, Step};
+use firstout_results::{Arms, Artifact, Body, FailureCode, Outcome, ProviderRequest, RequestRole};
 
-use crate::invented::{USUAL, artifact, baseline, comparison, memory, shifted, variants, wide};
-
-fn passing(experiment: Experiment) -> Artifact {
-    match experiment.scenario() {
-        Some((dwell, pairs)) => comparison(dwell, pairs, |_| shifted(3, -30.0)),
-        None if experiment == Experiment::Baseline => baseline(USUAL, |_| 90.0),
-        None => memory(true, |_, _| 0),
-    }
-}
-
-/// Runs the tree with passing experiments, but for `changed`. Returns the gate and the experiments it asked for.
-pub(crate) fn walk(has_provider: bool, changed: Option<(Experiment, &Artifact)>) -> (Gate, usize) {
-    let provider =
-        RealProvider { base_url: "http://127.0.0.1".into(), model: "m".into(), key_variable: "K".into(), sha256: None };
-    let real_provider = has_provider.then_some(provider);
-    let mut gate =
-        Gate::new(GateConfig { timeouts_ms: Timeouts::new(None), settle_ms: 1, real_provider, variants: variants() });
-    let mut evidence = Evidence::new();
-    while let Some(wanted) = gate.evaluate(&evidence) {
-        assert_eq!(gate.summary.decision.outcome, Outcome::Invalid, "an unfinished gate must not look decided");
-        let given = changed.filter(|(experiment, _)| *experiment == wanted);
-        evidence.insert(wanted, given.map_or_else(|| passing(wanted), |(_, result)| result.clone()).body);
-    }
-    (gate, evidence.len())
-}
+use crate::invented::{USUAL, artifact, baseline, comparison, memory, passing, shifted, walk, wide};
 
 #[track_caller]
 fn assert_stops(experiment: Experiment, result: &Artifact, step: Step, outcome: Outcome, experiments: usize) {

@@ -5,5 +5,4 @@ mod comparison;
 mod gate;
 mod invented;
 mod memory;
-mod reports;
 mod simulation;

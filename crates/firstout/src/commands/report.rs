@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use firstout_results::render;
+use firstout_report as report;
 
 use crate::console;
 
@@ -29,9 +29,9 @@ enum Format {
 pub(crate) fn run(Args { result, format }: &Args) -> ExitCode {
     let artifact = firstout_bench::read_artifact(result).map_err(|error| error.to_string());
     console::answer(artifact.and_then(|artifact| match format {
-        Format::Text => Ok(render::text(&artifact, console::terminal(), render::Audience::Anyone)),
-        Format::Markdown => Ok(render::markdown(&artifact)),
-        Format::Html => Ok(render::html(&artifact)),
-        Format::Bencher => render::bencher(&artifact).map_err(String::from),
+        Format::Text => Ok(report::text(&artifact, console::terminal(), report::Audience::Anyone)),
+        Format::Markdown => Ok(report::markdown(&artifact)),
+        Format::Html => Ok(report::html(&artifact)),
+        Format::Bencher => report::bencher(&artifact).map_err(String::from),
     }))
 }

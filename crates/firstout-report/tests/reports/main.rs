@@ -1,5 +1,10 @@
+//! Reports of invented results.
+
+#[path = "../../../firstout-results/tests/decisions/invented.rs"]
+mod invented;
+
+use firstout_report::{self as report, Audience, Terminal};
 use firstout_results::modes::{Experiment, Fatal, Survey};
-use firstout_results::render::{self, Audience, Terminal};
 use firstout_results::{
     Artifact, Body, ExitCode, FailureCode, HostLoad, NetworkKind, OpenError, ProcessRun, Status, Text,
 };
@@ -33,7 +38,7 @@ fn noisy_comparison() -> Artifact {
 
 fn one_of_each_mode() -> [(&'static str, Artifact); 6] {
     let leak = memory(true, |_, sessions| 1024 * sessions);
-    let gate = artifact(Body::Gate(crate::gate::walk(true, Some((Experiment::Rss, &leak))).0));
+    let gate = artifact(Body::Gate(invented::walk(true, Some((Experiment::Rss, &leak))).0));
     let single = baseline(USUAL, |_| 90.0);
     [
         ("survey", survey("slow")),
@@ -54,13 +59,13 @@ fn each_mode_fits_the_schema_and_reads_back_into_the_same_reports() {
         schema.validate(&json).unwrap();
         let reopened = Artifact::from_json(&artifact.to_json()).unwrap();
         assert_eq!(reopened, artifact);
-        insta::assert_snapshot!(mode, render::text(&reopened, Terminal::PLAIN, Audience::Anyone));
+        insta::assert_snapshot!(mode, report::text(&reopened, Terminal::PLAIN, Audience::Anyone));
     }
 }
 
 #[test]
 fn markdown_of_a_comparison() {
-    insta::assert_snapshot!(render::markdown(&Artifact::from_json(&noisy_comparison().to_json()).unwrap()));
+    insta::assert_snapshot!(report::markdown(&Artifact::from_json(&noisy_comparison().to_json()).unwrap()));
 }
 
 #[test]
@@ -73,7 +78,7 @@ fn a_fatal_artifact_is_invalid_and_exits_by_its_cause() {
 fn hostile_text_stays_text() {
     let hostile = survey("<script>x</script>|\x1b[31m\u{9b}\u{202e}[a](b)");
     let (text, markdown, html) =
-        (render::text(&hostile, Terminal::PLAIN, Audience::Anyone), render::markdown(&hostile), render::html(&hostile));
+        (report::text(&hostile, Terminal::PLAIN, Audience::Anyone), report::markdown(&hostile), report::html(&hostile));
     for report in [&text, &markdown, &html] {
         assert!(!report.contains(['\x1b', '\u{9b}', '\u{202e}']));
     }
@@ -89,10 +94,10 @@ fn a_killed_run_shows_its_samples_and_no_verdict() {
     paired.samples.pairs.pop();
     paired.summary = firstout_results::modes::Paired::new(paired.config.clone()).summary;
     let opened = Artifact::from_json(&Artifact::new(String::new(), platform, Body::Paired(paired)).to_json()).unwrap();
-    let text = render::text(&opened, Terminal::PLAIN, Audience::Anyone);
+    let text = report::text(&opened, Terminal::PLAIN, Audience::Anyone);
     assert_eq!((opened.status, opened.exit_code()), (Status::Running, ExitCode::Invalid));
     assert!(text.contains("was killed") && text.contains("-40.0") && !text.contains("faster"), "{text}");
-    assert!(render::bencher(&opened).is_err());
+    assert!(report::bencher(&opened).is_err());
 }
 
 #[test]
@@ -103,14 +108,14 @@ fn a_busy_or_open_host_is_warned_of() {
     assert_eq!(result.platform.warnings(), []);
     (result.platform.load_during_run, result.platform.network) = (load(40.0, 3.0), NetworkKind::IsolationRefused);
     result.warnings = result.platform.warnings();
-    let text = render::text(&result, Terminal::PLAIN, Audience::Anyone);
+    let text = report::text(&result, Terminal::PLAIN, Audience::Anyone);
     assert!(["not isolated", "used 40%", "took 3%"].iter().all(|part| text.contains(part)), "{text}");
 }
 
 #[test]
 fn bencher_gets_nanoseconds() {
     let result = comparison(0, 30, |index| shifted(3, index as f64));
-    let exported: Value = serde_json::from_str(&render::bencher(&result).unwrap()).unwrap();
+    let exported: Value = serde_json::from_str(&report::bencher(&result).unwrap()).unwrap();
     let expected = serde_json::json!({ "latency": { "value": 215e6, "lower_value": 201e6, "upper_value": 230e6 } });
     assert_eq!(exported["new/promptToProviderRequestArrivalMs"], expected);
 }
@@ -129,7 +134,7 @@ fn files_that_cannot_be_opened_say_why() {
 #[test]
 fn bencher_names_a_figure_by_its_target() {
     let names = |artifact: &Artifact| {
-        let exported: Value = serde_json::from_str(&render::bencher(artifact).unwrap()).unwrap();
+        let exported: Value = serde_json::from_str(&report::bencher(artifact).unwrap()).unwrap();
         let targets = exported.as_object().unwrap().keys().map(|name| name.split_once('/').unwrap().0.to_owned());
         Vec::from_iter(targets.collect::<std::collections::BTreeSet<_>>())
     };

@@ -3,33 +3,33 @@
 use maud::{Markup, html};
 use unicode_width::UnicodeWidthStr;
 
-use super::Terminal;
-use super::document::inline;
-use super::html::percent;
-use super::text::pad;
-use crate::Stage;
-use crate::timeline::TimelineProcess;
-use crate::words::{ms, number, stored_name};
+use crate::Terminal;
+use crate::document::inline;
+use crate::html::percent;
+use crate::text::pad;
+use firstout_results::Stage;
+use firstout_results::timeline::TimelineProcess;
+use firstout_results::words::{ms, number, stored_name};
 
 const MAX_LABEL_WIDTH: usize = 36;
 /// A page's bars are cut this finely where a process changes between computing and waiting.
 const PAGE_CELLS: usize = 400;
 
-pub(super) struct Waterfall {
-    pub(super) length_ms: f64,
+pub(crate) struct Waterfall {
+    pub(crate) length_ms: f64,
     /// Each with its heading.
-    pub(super) groups: Vec<(&'static str, Vec<Lane>)>,
+    pub(crate) groups: Vec<(&'static str, Vec<Lane>)>,
 }
 
-pub(super) struct Lane {
-    pub(super) label: String,
-    pub(super) depth: usize,
-    pub(super) from: f64,
-    pub(super) ms: f64,
-    pub(super) kind: Kind,
+pub(crate) struct Lane {
+    pub(crate) label: String,
+    pub(crate) depth: usize,
+    pub(crate) from: f64,
+    pub(crate) ms: f64,
+    pub(crate) kind: Kind,
 }
 
-pub(super) enum Kind {
+pub(crate) enum Kind {
     Stage(Stage),
     Request,
     Process(TimelineProcess),
@@ -119,7 +119,7 @@ impl Waterfall {
         inked.chunk_by(|a, b| a.0 == b.0).map(|run| (run[0].0, run[0].1, run.len())).collect()
     }
 
-    pub(super) fn text(&self, terminal: Terminal) -> String {
+    pub(crate) fn text(&self, terminal: Terminal) -> String {
         let label = |lane: &Lane| " ".repeat((2 * lane.depth).min(MAX_LABEL_WIDTH / 2)) + &inline(&lane.label);
         let headings = self.groups.iter().map(|(heading, _)| heading.width());
         let widest =
@@ -149,7 +149,7 @@ impl Waterfall {
         lines.join("\n")
     }
 
-    pub(super) fn html(&self) -> Markup {
+    pub(crate) fn html(&self) -> Markup {
         let share = |cells: usize| percent(cells as f64 / PAGE_CELLS as f64);
         html! {
             figure.waterfall {

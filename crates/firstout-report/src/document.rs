@@ -1,16 +1,16 @@
 //! A report before it has a format. Every string is plain text, and may be hostile.
 
-use super::waterfall::Waterfall;
-use crate::stats::Interval;
-use crate::{REDACTED, Stage};
+use crate::waterfall::Waterfall;
+use firstout_results::stats::Interval;
+use firstout_results::{REDACTED, Stage};
 
-pub(super) struct Document {
-    pub(super) title: String,
-    pub(super) blocks: Vec<Block>,
-    pub(super) has_private_parts: bool,
+pub(crate) struct Document {
+    pub(crate) title: String,
+    pub(crate) blocks: Vec<Block>,
+    pub(crate) has_private_parts: bool,
 }
 
-pub(super) enum Block {
+pub(crate) enum Block {
     /// The answer to the reader's question.
     Verdict(Tone, String),
     Heading(String),
@@ -41,39 +41,39 @@ pub(super) enum Block {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Tone {
+pub(crate) enum Tone {
     Neutral,
     Good,
     Bad,
 }
 
-pub(super) struct Table {
-    pub(super) head: Vec<String>,
-    pub(super) rows: Vec<Vec<String>>,
+pub(crate) struct Table {
+    pub(crate) head: Vec<String>,
+    pub(crate) rows: Vec<Vec<String>>,
 }
 
-pub(super) struct Bar {
-    pub(super) label: String,
-    pub(super) total_ms: f64,
-    pub(super) stages: Vec<(Stage, f64)>,
+pub(crate) struct Bar {
+    pub(crate) label: String,
+    pub(crate) total_ms: f64,
+    pub(crate) stages: Vec<(Stage, f64)>,
 }
 
-pub(super) struct Delta {
-    pub(super) label: String,
-    pub(super) median_ms: f64,
-    pub(super) interval: Option<Interval>,
-    pub(super) tone: Tone,
+pub(crate) struct Delta {
+    pub(crate) label: String,
+    pub(crate) median_ms: f64,
+    pub(crate) interval: Option<Interval>,
+    pub(crate) tone: Tone,
 }
 
-pub(super) struct Branch {
-    pub(super) question: String,
-    pub(super) answer: String,
-    pub(super) tone: Tone,
-    pub(super) lines: Vec<String>,
+pub(crate) struct Branch {
+    pub(crate) question: String,
+    pub(crate) answer: String,
+    pub(crate) tone: Tone,
+    pub(crate) lines: Vec<String>,
 }
 
 impl Block {
-    pub(super) fn has_redaction(&self) -> bool {
+    pub(crate) fn has_redaction(&self) -> bool {
         match self {
             Self::Verdict(_, text)
             | Self::Text(text)
@@ -87,12 +87,12 @@ impl Block {
 }
 
 impl Table {
-    pub(super) fn new(head: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> Self {
+    pub(crate) fn new(head: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> Self {
         Self { head: head.iter().map(ToString::to_string).collect(), rows: rows.into_iter().collect() }
     }
 
     /// Whether a column holds figures, which line up on the right.
-    pub(super) fn is_numeric(&self, column: usize) -> bool {
+    pub(crate) fn is_numeric(&self, column: usize) -> bool {
         let starts_as_figure =
             |cell: &String| cell.starts_with(|first: char| first.is_ascii_digit() || "+-".contains(first));
         column > 0 && self.rows.iter().filter_map(|row| row.get(column)).all(starts_as_figure)
@@ -101,18 +101,18 @@ impl Table {
 
 impl Bar {
     /// The length that fills a chart's width.
-    pub(super) fn longest(bars: &[Self]) -> f64 {
+    pub(crate) fn longest(bars: &[Self]) -> f64 {
         bars.iter().map(|bar| bar.total_ms).fold(f64::MIN_POSITIVE, f64::max)
     }
 
     /// The stages' medians need not add up to the total's, so they are stretched until they do.
-    pub(super) fn drawn(&self) -> impl Iterator<Item = (Stage, f64)> {
+    pub(crate) fn drawn(&self) -> impl Iterator<Item = (Stage, f64)> {
         let sum: f64 = self.stages.iter().map(|(_, ms)| ms).sum();
         self.stages.iter().map(move |&(stage, ms)| (stage, ms * self.total_ms / sum.max(f64::MIN_POSITIVE)))
     }
 
     /// The stages that are wide enough to see in any bar.
-    pub(super) fn legend(bars: &[Self]) -> impl Iterator<Item = Stage> {
+    pub(crate) fn legend(bars: &[Self]) -> impl Iterator<Item = Stage> {
         let shows = |stage, bar: &Self| bar.drawn().any(|(own, ms)| own == stage && ms >= bar.total_ms / 500.0);
         Stage::ALL.into_iter().filter(move |&stage| bars.iter().any(|bar| shows(stage, bar)))
     }
@@ -135,6 +135,6 @@ pub fn inert(text: &str) -> String {
 }
 
 /// As [`inert`], on one line.
-pub(super) fn inline(text: &str) -> String {
+pub(crate) fn inline(text: &str) -> String {
     inert(text).replace('\n', "\\n")
 }

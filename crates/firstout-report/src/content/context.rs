@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use super::Reader;
-use crate::render::document::{Block, Table};
-use crate::words::{count, mebibytes};
-use crate::{Artifact, Body, ProcessRun, RequestRole, Variant};
+use crate::document::{Block, Table};
+use firstout_results::words::{count, mebibytes};
+use firstout_results::{Artifact, Body, ProcessRun, RequestRole, Variant};
 
 pub(super) fn of(artifact: &Artifact, reader: Reader<'_>) -> Vec<Block> {
     let runs = artifact.body.processes();
@@ -30,7 +30,7 @@ pub(super) fn of(artifact: &Artifact, reader: Reader<'_>) -> Vec<Block> {
 fn failures(label: &str, run: &ProcessRun, reader: Reader<'_>) -> Vec<Block> {
     let mut blocks = Vec::new();
     for failure in run.failures() {
-        let (stage, cause) = failure.code.explain();
+        let (stage, cause) = super::causes::explain(failure.code);
         blocks.push(Block::Heading(format!("{label} failed in {stage} ({})", failure.code)));
         blocks.push(Block::Text(format!("What happened: {}", reader.excerpt(&failure.message))));
         if !cause.is_empty() {

@@ -2,9 +2,9 @@
 
 use unicode_width::UnicodeWidthStr;
 
-use super::document::{Bar, Block, Branch, Document, Table, Tone, inert, inline};
-use crate::Stage;
-use crate::words::ms;
+use crate::document::{Bar, Block, Branch, Document, Table, Tone, inert, inline};
+use firstout_results::Stage;
+use firstout_results::words::ms;
 
 /// Lines of a process's output that a summary shows. The owner's log has more.
 const OUTPUT_LINES: usize = 12;
@@ -15,11 +15,11 @@ pub struct Terminal {
     pub columns: usize,
 }
 
-pub(super) fn write(document: &Document, terminal: Terminal) -> String {
+pub(crate) fn write(document: &Document, terminal: Terminal) -> String {
     terminal.blocks(document, OUTPUT_LINES)
 }
 
-pub(super) fn write_in_full(document: &Document) -> String {
+pub(crate) fn write_in_full(document: &Document) -> String {
     Terminal::PLAIN.blocks(document, usize::MAX)
 }
 
@@ -53,7 +53,7 @@ impl Terminal {
         })
     }
 
-    pub(super) fn paint(self, color: &str, text: &str) -> String {
+    pub(crate) fn paint(self, color: &str, text: &str) -> String {
         if self.color && !text.is_empty() { format!("\x1b[{color}m{text}\x1b[0m") } else { text.into() }
     }
 
@@ -97,7 +97,7 @@ impl Terminal {
 
     /// Each stage has a glyph of its own, so the bars can be read without color.
     #[expect(clippy::cast_possible_truncation, clippy::cast_sign_loss, reason = "cells, clamped to the width")]
-    pub(super) fn bars(self, bars: &[Bar]) -> String {
+    pub(crate) fn bars(self, bars: &[Bar]) -> String {
         let label_width = bars.iter().map(|bar| inline(&bar.label).width()).max().unwrap_or(0);
         let room = self.columns.saturating_sub(label_width + 14).max(20);
         let cells_per_ms = room as f64 / Bar::longest(bars);
@@ -152,7 +152,7 @@ fn tone_color(tone: Tone) -> &'static str {
     }
 }
 
-pub(super) fn pad(text: &str, width: usize, on_left: bool) -> String {
+pub(crate) fn pad(text: &str, width: usize, on_left: bool) -> String {
     let gap = " ".repeat(width.saturating_sub(text.width()));
     if on_left { gap + text } else { format!("{text}{gap}") }
 }

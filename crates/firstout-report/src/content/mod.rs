@@ -1,5 +1,6 @@
 //! What each report says: the answer first, then its evidence, then what to be careful of.
 
+mod causes;
 mod comparison;
 mod context;
 mod gates;
@@ -12,7 +13,7 @@ use std::cell::Cell;
 use super::OWNERS_LOG;
 use super::document::{Block, Document, Tone};
 use super::reader::{Audience, Reader};
-use crate::{Artifact, Body, Decision, Outcome, REDACTED, Status};
+use firstout_results::{Artifact, Body, Decision, Outcome, REDACTED, Status};
 
 pub(super) fn of(artifact: &Artifact, audience: Audience) -> Document {
     let reader = Reader { audience, credentials: &artifact.credentials, met_private_part: &Cell::new(false) };
@@ -70,5 +71,5 @@ fn verdict(decision: &Decision) -> Vec<Block> {
 
 /// A cell for a figure that may be absent.
 fn cell(value: Option<f64>) -> String {
-    value.map_or("-".into(), crate::words::number)
+    value.map_or("-".into(), firstout_results::words::number)
 }

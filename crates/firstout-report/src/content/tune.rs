@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 use serde_json::json;
 
 use super::{Reader, cell, verdict};
-use crate::modes::{Advice, DeclaredRemedy, Trial, Tune};
-use crate::render::document::{Block, Delta, Table, Tone};
-use crate::stats::{Finding, MATERIAL_MS};
-use crate::words::{range, signed};
-use crate::{REDACTED, Text};
+use crate::document::{Block, Delta, Table, Tone};
+use firstout_results::modes::{Advice, DeclaredRemedy, Trial, Tune};
+use firstout_results::stats::{Finding, MATERIAL_MS};
+use firstout_results::words::{range, signed};
+use firstout_results::{REDACTED, Text};
 
 pub(super) fn tune(tune: &Tune, reader: Reader<'_>) -> Vec<Block> {
     let mut blocks = verdict(&tune.summary.decision);

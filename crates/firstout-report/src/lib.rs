@@ -19,7 +19,7 @@ pub use reader::Audience;
 pub use text::Terminal;
 pub use trace::trace;
 
-use crate::Artifact;
+use firstout_results::Artifact;
 
 /// The file beside a result that holds what its shared reports leave out.
 pub const OWNERS_LOG: &str = "diagnostics.log";

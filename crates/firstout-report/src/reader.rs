@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-use crate::{Credentials, Text};
+use firstout_results::{Credentials, Text};
 
 /// Of a message or a quotation in running text.
 const MAX_EXCERPT_BYTES: usize = 1000;
@@ -15,15 +15,15 @@ pub enum Audience {
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Reader<'a> {
-    pub(super) audience: Audience,
-    pub(super) credentials: &'a Credentials,
+pub(crate) struct Reader<'a> {
+    pub(crate) audience: Audience,
+    pub(crate) credentials: &'a Credentials,
     /// Set once a text with a private part has been read.
-    pub(super) met_private_part: &'a Cell<bool>,
+    pub(crate) met_private_part: &'a Cell<bool>,
 }
 
 impl Reader<'_> {
-    pub(super) fn read(self, text: &Text) -> String {
+    pub(crate) fn read(self, text: &Text) -> String {
         self.met_private_part.update(|met| met || text.has_private_part());
         match self.audience {
             Audience::Owner if text.has_private_part() => self.credentials.mask(text.whole()),
@@ -31,7 +31,7 @@ impl Reader<'_> {
         }
     }
 
-    pub(super) fn excerpt(self, text: &Text) -> String {
+    pub(crate) fn excerpt(self, text: &Text) -> String {
         // Masking comes first, since a cut could split a credential.
         let read = self.read(text);
         if read.len() <= MAX_EXCERPT_BYTES {

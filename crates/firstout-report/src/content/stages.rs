@@ -1,11 +1,11 @@
 //! Reports of single targets: how long, and in which stage.
 
 use super::{cell, verdict};
-use crate::modes::{Baseline, Series, Survey, TargetSummary};
-use crate::render::document::{Bar, Block, Table, Tone};
-use crate::stats::Distribution;
-use crate::words::{ms, number};
-use crate::{Metric, Outcome, ProcessRun, Stage};
+use crate::document::{Bar, Block, Table, Tone};
+use firstout_results::modes::{Baseline, Series, Survey, TargetSummary};
+use firstout_results::stats::Distribution;
+use firstout_results::words::{ms, number};
+use firstout_results::{Metric, Outcome, ProcessRun, Stage};
 
 const MEBIBYTE: f64 = (1 << 20) as f64;
 

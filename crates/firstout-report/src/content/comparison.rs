@@ -2,11 +2,11 @@
 
 use super::stages::{spread, tail_note};
 use super::{cell, verdict};
-use crate::modes::{Design, Paired, StageDelta};
-use crate::render::document::{Bar, Block, Delta, Table, Tone};
-use crate::stats::Finding;
-use crate::words::{count, ms, number, range, signed};
-use crate::{Arms, Metric, Outcome, Stage, Variant};
+use crate::document::{Bar, Block, Delta, Table, Tone};
+use firstout_results::modes::{Design, Paired, StageDelta};
+use firstout_results::stats::Finding;
+use firstout_results::words::{count, ms, number, range, signed};
+use firstout_results::{Arms, Metric, Outcome, Stage, Variant};
 
 pub(super) fn paired(paired: &Paired) -> Vec<Block> {
     let (config, summary) = (&paired.config, &paired.summary);

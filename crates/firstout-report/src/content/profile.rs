@@ -5,12 +5,12 @@ use std::collections::BTreeMap;
 use firstout_profile::{Field, Group};
 
 use super::{Reader, verdict};
-use crate::modes::Profiled;
-use crate::render::document::{Block, Table};
-use crate::render::waterfall::{Kind, Lane, Waterfall};
-use crate::timeline::{Cost, Holder, Timeline};
-use crate::words::{count, ms, number};
-use crate::{ProcessRun, Stage};
+use crate::document::{Block, Table};
+use crate::waterfall::{Kind, Lane, Waterfall};
+use firstout_results::modes::Profiled;
+use firstout_results::timeline::{Cost, Holder, Timeline};
+use firstout_results::words::{count, ms, number};
+use firstout_results::{ProcessRun, Stage};
 
 /// A process that lives for less than this share of the wait gets no lane.
 const LANE_SHARE: f64 = 0.02;

@@ -1,9 +1,9 @@
 //! Writes a report as GitHub's Markdown.
 
-use super::Terminal;
-use super::document::{Block, Branch, Document, Table, inert, inline};
+use crate::Terminal;
+use crate::document::{Block, Branch, Document, Table, inert, inline};
 
-pub(super) fn write(document: &Document) -> String {
+pub(crate) fn write(document: &Document) -> String {
     format!("## {}\n\n{}\n", escape(&document.title), blocks(&document.blocks))
 }
 
@@ -49,7 +49,7 @@ fn branch(branch: &Branch) -> String {
 }
 
 /// A fence longer than any run of backticks inside cannot be closed from inside.
-pub(super) fn fenced(text: &str) -> String {
+pub(crate) fn fenced(text: &str) -> String {
     let longest = text.split(|letter| letter != '`').map(str::len).max().unwrap_or(0);
     let fence = "`".repeat(longest.max(2) + 1);
     format!("{fence}text\n{text}\n{fence}")

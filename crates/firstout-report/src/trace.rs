@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::{Artifact, Body, Stage, Text};
+use firstout_results::{Artifact, Body, Stage, Text};
 
 /// The groups of tracks that come before the processes.
 const STAGES: usize = 1;

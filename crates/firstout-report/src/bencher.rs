@@ -2,9 +2,9 @@
 
 use serde_json::{Map, Value, json};
 
-use crate::modes::Series;
-use crate::stats::Distribution;
-use crate::{Arms, Artifact, Body, Outcome, Variant};
+use firstout_results::modes::Series;
+use firstout_results::stats::Distribution;
+use firstout_results::{Arms, Artifact, Body, Outcome, Variant};
 
 /// Bencher's built-in `latency` measure counts nanoseconds.
 const NANOSECONDS_PER_MS: f64 = 1e6;

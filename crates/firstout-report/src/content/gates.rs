@@ -2,10 +2,10 @@
 
 use super::comparison::arms;
 use super::{cell, verdict};
-use crate::Arms;
-use crate::modes::{Gate, GateStatus, Rss, StepResult};
-use crate::render::document::{Block, Branch, Table, Tone};
-use crate::words::{number, signed};
+use crate::document::{Block, Branch, Table, Tone};
+use firstout_results::Arms;
+use firstout_results::modes::{Gate, GateStatus, Rss, StepResult};
+use firstout_results::words::{number, signed};
 
 pub(super) fn rss(rss: &Rss) -> Vec<Block> {
     let rows = rss.summary.levels.iter().map(|level| {

@@ -2,10 +2,10 @@
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
-use super::document::{Bar, Block, Delta, Document, Table, Tone, inert, inline};
-use crate::words::{ms, number, range, signed, stored_name};
+use crate::document::{Bar, Block, Delta, Document, Table, Tone, inert, inline};
+use firstout_results::words::{ms, number, range, signed, stored_name};
 
-pub(super) fn write(document: &Document) -> String {
+pub(crate) fn write(document: &Document) -> String {
     let page = html! {
         (DOCTYPE)
         html lang="en" {
@@ -57,7 +57,7 @@ fn class(tone: Tone) -> &'static str {
     }
 }
 
-pub(super) fn percent(share: f64) -> String {
+pub(crate) fn percent(share: f64) -> String {
     format!("{:.3}%", share * 100.0)
 }
 
@@ -78,7 +78,7 @@ fn table(table: &Table) -> Markup {
 }
 
 /// One row of a chart: a label, a drawing, and the figure that the drawing shows.
-pub(super) fn chart_row(label: &str, drawing: &Markup, figure: &str) -> Markup {
+pub(crate) fn chart_row(label: &str, drawing: &Markup, figure: &str) -> Markup {
     html! {
         div.row {
             span.label { (inline(label)) }
