@@ -45,7 +45,7 @@ jobs:
 
       # cli-entry.js is the package's `bin`: the launcher that users run, and a part of their wait.
       - name: Compare
-        run: firstout compare qwen=base/dist/cli-entry.js qwen=head/dist/cli-entry.js --explore --pairs 60 --out result
+        run: firstout compare qwen=base/dist/cli-entry.js qwen=head/dist/cli-entry.js --budget 2% --time-limit 1200 --out result
 
       - name: Summarize
         if: ${{ !cancelled() && hashFiles('result/report.md') != '' }}

@@ -1,6 +1,7 @@
 //! The frame around every plan: its network, its interrupts and its progress.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::{Duration, SystemTime};
 
 use firstout_process::Network;
@@ -24,8 +25,10 @@ pub struct Progress<'a> {
 }
 
 pub struct Bench {
-    network: NetworkKind,
+    pub(crate) network: NetworkKind,
     pub(crate) interrupts: Interrupts,
+    /// Set whenever this process goes on after having been stopped, as by Ctrl-Z.
+    pub(crate) was_paused: Arc<AtomicBool>,
     pub(crate) report: Box<dyn Fn(&Progress<'_>) + Send + Sync>,
 }
 
@@ -60,7 +63,10 @@ impl Bench {
             Ok(Some(Network::Host)) => NetworkKind::IsolationRefused,
             Err(error) => return Err(BenchError::harness("isolate the network")(error)),
         };
-        Ok(Self { network, interrupts: Interrupts(Interrupter(Arc::default())), report: Box::new(report) })
+        let was_paused = Arc::default();
+        signal_hook::flag::register(signal_hook::consts::SIGCONT, Arc::clone(&was_paused))
+            .map_err(BenchError::harness("handle signals"))?;
+        Ok(Self { network, was_paused, interrupts: Interrupts(Interrupter(Arc::default())), report: Box::new(report) })
     }
 
     pub fn interrupter(&self) -> Interrupter {
@@ -86,32 +92,24 @@ impl Bench {
     /// Runs `plan` with a harness of its own, and publishes the artifact that it saved last.
     pub(crate) fn run(
         &self,
-        place: Place<'_>,
-        plan: impl AsyncFnOnce(&mut Harness<'_>) -> Result<(), Halt> + Send,
+        context: RunContext<'_>,
+        plan: impl FnOnce(&mut Harness<'_>) -> Result<(), Halt>,
     ) -> Result<Artifact, BenchError> {
-        let platform = self.platform(place.real.is_some())?;
-        let network = if platform.network == NetworkKind::LoopbackOnly { Network::LoopbackOnly } else { Network::Host };
-        let work = || {
-            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-            runtime.map_err(BenchError::harness("start the harness"))?.block_on(async {
-                let mut harness = Harness::new(self, place, platform)?;
-                let ending = plan(&mut harness).await;
-                harness.finish(ending)
-            })
-        };
-        network.run(work).map_err(BenchError::harness("isolate the network"))?
+        let mut harness = Harness::new(self, context, self.platform(context.real.is_some())?)?;
+        let ending = plan(&mut harness);
+        harness.finish(ending)
     }
 }
 
 /// Where a run's results go, and what sets it apart within a longer plan.
 #[derive(Clone, Copy)]
-pub(crate) struct Place<'a> {
+pub(crate) struct RunContext<'a> {
     pub(crate) folder: &'a ResultFolder,
     pub(crate) stage: Option<&'a str>,
     pub(crate) real: Option<&'a RealAccess>,
 }
 
-impl<'a> From<&'a ResultFolder> for Place<'a> {
+impl<'a> From<&'a ResultFolder> for RunContext<'a> {
     fn from(folder: &'a ResultFolder) -> Self {
         Self { folder, stage: None, real: None }
     }

@@ -7,11 +7,13 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use firstout_report as report;
-use firstout_results::{Artifact, Body};
+use firstout_results::{Artifact, Body, ProcessRun, Status};
 
 use crate::{BenchError, audience};
 
 const ARTIFACT: &str = "result.json";
+/// The samples of an unfinished run that its artifact lacks: on each line a number, counted from 1, and a sample.
+const JOURNAL: &str = "samples.jsonl";
 const MARKDOWN: &str = "report.md";
 const HTML: &str = "report.html";
 const TRACE: &str = "trace.json";
@@ -86,9 +88,18 @@ impl ResultFolder {
         self.path.join(HTML)
     }
 
-    /// Replaces `result.json` alone, which is quick enough to do between samples.
+    /// Replaces `result.json` alone, and empties the journal.
     pub(crate) fn save(&self, artifact: &Artifact) -> Result<(), BenchError> {
-        self.replace(ARTIFACT, &artifact.to_json(), SHARED)
+        self.replace(ARTIFACT, &artifact.to_json(), SHARED)?;
+        let _ = fs::remove_file(self.path.join(JOURNAL));
+        Ok(())
+    }
+
+    pub(crate) fn append(&self, number: usize, run: &ProcessRun) -> Result<(), BenchError> {
+        let (path, line) = (self.path.join(JOURNAL), serde_json::json!([number, run]).to_string() + "\n");
+        let written =
+            File::options().create(true).append(true).open(&path).and_then(|mut file| file.write_all(line.as_bytes()));
+        written.map_err(BenchError::harness(format!("write {}", path.display())))
     }
 
     /// Writes the artifact and its reports. What cannot be written becomes a warning, and holds up nothing else.
@@ -142,18 +153,30 @@ fn unwritable(path: &Path) -> impl FnOnce(io::Error) -> BenchError {
     |source| BenchError::Unwritable { path: path.into(), source }
 }
 
-/// Opens a `result.json`, or the folder that holds one.
+/// Opens a `result.json`, or the folder that holds one. That of an unfinished run gains the samples in its journal.
 pub fn read_artifact(path: &Path) -> Result<Artifact, BenchError> {
     let path = if path.is_dir() { path.join(ARTIFACT) } else { path.into() };
-    let mut text = String::new();
-    let read = File::open(&path).and_then(|file| {
-        if file.metadata()?.len() > MAX_ARTIFACT_BYTES {
-            return Err(io::Error::other("it is over the limit of 512 MiB"));
+    let text = read_text(&path).map_err(|source| BenchError::Unreadable { path: path.clone(), source })?;
+    let journal = read_text(&path.with_file_name(JOURNAL)).ok().filter(|_| path.ends_with(ARTIFACT));
+    let mut artifact = Artifact::from_json(&text).map_err(|source| BenchError::Artifact { path, source })?;
+    if let Some(journal) = journal.filter(|_| artifact.status == Status::Running) {
+        // A kill may have cut the last line short, or come between a rewrite and the journal's removal.
+        let mut count = artifact.body.processes().len();
+        for (number, run) in journal.lines().map_while(|line| serde_json::from_str::<(usize, _)>(line).ok()) {
+            if number == count + 1 {
+                artifact.body.record(run);
+                count = number;
+            }
         }
-        file.take(MAX_ARTIFACT_BYTES).read_to_string(&mut text)
-    });
-    match read {
-        Ok(_) => Artifact::from_json(&text).map_err(|source| BenchError::Artifact { path, source }),
-        Err(source) => Err(BenchError::Unreadable { path, source }),
+        artifact.conclude(Status::Running);
     }
+    Ok(artifact)
+}
+
+fn read_text(path: &Path) -> io::Result<String> {
+    let file = File::open(path)?;
+    if file.metadata()?.len() > MAX_ARTIFACT_BYTES {
+        return Err(io::Error::other("it is over the limit of 512 MiB"));
+    }
+    io::read_to_string(file.take(MAX_ARTIFACT_BYTES))
 }

@@ -1,22 +1,21 @@
-//! What a plan works with: it takes samples one after another, and saves the artifact in between.
+//! What a plan works with: it prepares samples, and runs them in turn or together.
 
-use std::collections::HashMap;
 use std::path::PathBuf;
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
-use firstout_process::{CpuTicks, Keeper, Scratch, cpu_ticks};
+use firstout_process::{Network, ReservedCore, Scratch};
 use firstout_results::{
-    Arms, Artifact, Body, Credentials, Failure, FailureCode, Outcome, PROMPT_LENGTH, Platform, ProcessRun, Protocol,
-    Status, Timeouts, text,
+    Artifact, FailureCode, NetworkKind, PROMPT_LENGTH, Platform, ProcessRun, Status, Timeouts, Warning,
 };
-use tokio::time::timeout;
+use firstout_targets::FileKind;
 
-use crate::bench::{Place, now};
-use crate::provider::{Provider, Rules};
-use crate::residence::Residence;
-use crate::sample::{Launcher, Observer, Sample, Script, Slot};
-use crate::sandbox::{Endpoint, Sandbox};
-use crate::{Bench, BenchError, Progress, RealAccess, Subject, platform};
+use crate::arm::{Arm, Prepared, Surroundings};
+use crate::bench::RunContext;
+use crate::recorder::Recorder;
+use crate::sample::{Probe, SampleSpec};
+use crate::shared_core::SharedCore;
+use crate::{Bench, BenchError, Progress, RealAccess, ResolvedTarget};
 
 /// Why a plan ends before its time. A failed sample is no such reason: it is data.
 pub(crate) enum Halt {
@@ -32,174 +31,151 @@ impl From<BenchError> for Halt {
 
 pub(crate) struct Harness<'a> {
     bench: &'a Bench,
-    place: Place<'a>,
+    context: RunContext<'a>,
+    pub(crate) recorder: Recorder<'a>,
     scratch: Scratch,
     /// Numbers folders and prompts, at a fixed width so that no arm gets the longer path.
     serial: usize,
-    /// Keepers whose trees could not be verified as gone.
-    unverified: Vec<Keeper>,
-    /// By the name of the subject that lives there.
-    residences: HashMap<String, Residence>,
-    captured_at: String,
-    platform: Platform,
-    artifact: Option<Artifact>,
-    credentials: Credentials,
-    ticks_at_start: CpuTicks,
+    /// Whether a tree may still be running, in which case no further sample would be sound.
+    pub(crate) is_tainted: bool,
+    pace: Pace,
+}
+
+struct Pace {
     started: Instant,
     taken: usize,
     planned: usize,
+    time_limit: Option<Duration>,
 }
 
 impl<'a> Harness<'a> {
-    pub(crate) fn new(bench: &'a Bench, place: Place<'a>, platform: Platform) -> Result<Self, BenchError> {
-        let scratch = Scratch::create(&std::env::temp_dir());
-        let mut credentials = Credentials::default();
-        credentials.add(place.real.into_iter().flat_map(RealAccess::credentials));
-        Ok(Self {
-            bench,
-            credentials,
-            place,
-            scratch: scratch.map_err(BenchError::harness("make a folder in TMPDIR"))?,
-            serial: 0,
-            unverified: Vec::new(),
-            residences: HashMap::new(),
-            captured_at: now(),
-            platform,
-            artifact: None,
-            ticks_at_start: cpu_ticks().map_err(BenchError::harness("read the host's load"))?,
-            started: Instant::now(),
-            taken: 0,
-            planned: 0,
-        })
+    pub(crate) fn new(bench: &'a Bench, context: RunContext<'a>, platform: Platform) -> Result<Self, BenchError> {
+        let scratch = Scratch::create(&std::env::temp_dir()).map_err(BenchError::harness("make a folder in TMPDIR"))?;
+        let mut recorder = Recorder::new(context.folder, platform)?;
+        recorder.credentials.add(context.real.into_iter().flat_map(RealAccess::credentials));
+        let pace = Pace { started: Instant::now(), taken: 0, planned: 0, time_limit: None };
+        Ok(Self { bench, context, recorder, scratch, serial: 0, is_tainted: false, pace })
     }
 
-    /// Sets how many more samples the plan may take, for the progress.
-    pub(crate) fn expect(&mut self, samples: usize) {
-        self.planned = self.taken + samples;
+    /// Sets how many more samples the plan may take, and how long the whole run, for the progress.
+    pub(crate) fn expect(&mut self, samples: usize, time_limit: Option<Duration>) {
+        (self.pace.planned, self.pace.time_limit) = (self.pace.taken + samples, time_limit);
     }
 
-    /// `subject` with an empty compile cache that nothing else uses.
-    pub(crate) fn with_cache(&mut self, subject: &Subject) -> Subject {
-        subject.with_compile_cache(self.new_path())
+    /// `target` with an empty compile cache that nothing else uses.
+    pub(crate) fn with_cache(&mut self, target: &ResolvedTarget) -> ResolvedTarget {
+        target.with_compile_cache(self.new_path())
     }
 
-    pub(crate) fn with_caches(&mut self, arms: Arms<&Subject>) -> Arms<Subject> {
-        arms.map(|subject| self.with_cache(subject))
+    pub(crate) fn arm(&mut self, spec: SampleSpec) -> Result<Arm, BenchError> {
+        self.recorder.credentials.add_all(&spec.target.credentials);
+        let is_isolated = self.bench.network == NetworkKind::LoopbackOnly && self.context.real.is_none();
+        let network = if is_isolated { Network::LoopbackOnly } else { Network::Host };
+        Ok(Arm::new(spec, network.open().map_err(BenchError::harness("isolate the network"))?))
     }
 
-    /// From now on the samples of `subject` share one home, in place of a fresh one each.
-    pub(crate) fn move_in(
+    /// Takes and records one sample, and says whether it is valid. `blank` says where it stands in its plan.
+    pub(crate) fn take(&mut self, arm: &mut Arm, blank: &ProcessRun) -> Result<bool, Halt> {
+        let run = self.take_probed(arm, blank, &mut ())?;
+        let is_valid = run.is_valid();
+        self.recorder.record(run)?;
+        Ok(is_valid)
+    }
+
+    /// Leaves the recording to the caller.
+    pub(crate) fn take_probed(
         &mut self,
-        subject: &Subject,
-        protocol: &Protocol,
-        uses_spare: bool,
-    ) -> Result<(), BenchError> {
-        let residence = Residence::new(self.new_path(), subject, protocol, uses_spare);
-        self.residences.insert(subject.variant.name.clone(), residence.map_err(BenchError::harness("prepare a home"))?);
-        Ok(())
-    }
-
-    pub(crate) fn move_out(&mut self) -> Result<(), BenchError> {
-        let residences = std::mem::take(&mut self.residences);
-        let mut unused = residences.values().filter(|_| !self.is_tainted());
-        unused.try_for_each(|it| Scratch::remove(&it.sandbox.root)).map_err(BenchError::harness("remove a home"))
-    }
-
-    pub(crate) fn mask_in_reports(&mut self, subject: &Subject) {
-        self.credentials.add_all(&subject.credentials);
-    }
-
-    /// Whether a tree may still be running, in which case no further sample would be sound.
-    pub(crate) fn is_tainted(&self) -> bool {
-        !self.unverified.is_empty()
-    }
-
-    pub(crate) fn save(&mut self, body: Body) -> Result<(), BenchError> {
-        let artifact = self.artifact.insert(Artifact::new(self.captured_at.clone(), self.platform.clone(), body));
-        self.place.folder.save(artifact)
-    }
-
-    pub(crate) async fn take(&mut self, sample: Sample<'_>, slot: Slot<'_>) -> Result<ProcessRun, Halt> {
-        self.take_observed(sample, slot, &mut ()).await
-    }
-
-    pub(crate) async fn take_observed(
-        &mut self,
-        sample: Sample<'_>,
-        slot: Slot<'_>,
-        observer: &mut impl Observer,
+        arm: &mut Arm,
+        blank: &ProcessRun,
+        probe: &mut impl Probe,
     ) -> Result<ProcessRun, Halt> {
-        self.bench.interrupts.check()?;
-        self.mask_in_reports(sample.subject);
-        let mut run = slot.blank_run(sample.subject);
-        self.report_progress(&run.label());
-        let root = self.new_path();
-        if let Err(failure) = self.sample_in(root.clone(), sample, &mut run, observer).await {
-            run.failure.get_or_insert(failure);
-        }
-        if self.is_tainted() {
-            run.diagnostics.deferred_temp_root = Some(root.display().to_string());
-        } else if let Err(error) =
-            Scratch::remove(&root).or_else(|error| if root.exists() { Err(error) } else { Ok(()) })
-        {
-            run.cleanup.fail(FailureCode::HarnessError.because(text!("cannot remove the sample's folder: {}", &error)));
-        }
-        self.taken += 1;
-        // A sample that an interrupt cut short says nothing about the target.
-        if !run.is_valid() {
-            self.bench.interrupts.check()?;
-        }
+        let [run] = self.schedule([(arm, blank)], |[(arm, prepared)], around| [arm.run(prepared, around, probe)])?;
         Ok(run)
     }
 
-    async fn sample_in(
+    /// Takes and records two samples at once on one core. The first starts `lead` before the second.
+    pub(crate) fn take_together(
         &mut self,
-        root: PathBuf,
-        sample: Sample<'_>,
-        run: &mut ProcessRun,
-        observer: &mut impl Observer,
-    ) -> Result<(), Failure> {
-        let prompts = self.prompts(sample.script);
-        let (scratch, interrupts, credentials) = (&self.scratch, &self.bench.interrupts, &self.credentials);
-        if let Some(residence) = self.residences.get_mut(&sample.subject.variant.name) {
-            let (sandbox, ledger) = (&residence.sandbox, Some(&residence.provider.ledger));
-            let launcher = Launcher { sample, sandbox, scratch, ledger, prompts: &prompts, interrupts, credentials };
-            self.unverified.extend(residence.launch(&launcher, run).await?);
-            residence.learn_from(run);
-            return Ok(());
-        }
-        let settings = &sample.subject.settings;
-        let rules = Rules::new(settings, matches!(sample.script, Script::Idle { .. }));
-        let provider = self.place.real.is_none().then(|| Provider::start(rules, sample.protocol)).transpose()?;
-        let fake = || Endpoint::Fake { url: provider.as_ref().map_or("", |provider| &provider.url) };
-        let sandbox = Sandbox::new(root, settings, self.place.real.map_or_else(fake, Endpoint::Real));
-        sandbox.furnish(settings)?;
-
-        let ledger = provider.as_ref().map(|provider| &provider.ledger);
-        let launcher =
-            Launcher { sample, sandbox: &sandbox, scratch, ledger, prompts: &prompts, interrupts, credentials };
-        self.unverified.extend(launcher.launch(run, observer).await?);
-
-        let limit = Duration::from_millis(sample.protocol.timeouts_ms.provider_shutdown);
-        if let Some(provider) = provider
-            && timeout(limit, provider.stop()).await.is_err()
-        {
-            run.cleanup.fail(FailureCode::CleanupTimeout.because("the fake Provider did not close its sockets"));
-        }
-        Ok(())
+        samples: [(&mut Arm, &ProcessRun); 2],
+        core: ReservedCore,
+        lead: Duration,
+    ) -> Result<(), Halt> {
+        let runs = self.schedule(samples, |[(first, ahead), (second, behind)], around| {
+            let [mut first_probe, mut second_probe] = SharedCore::pair(core, lead);
+            // Each thread owns its probe, so that one whose sample ends early lets the other go on.
+            std::thread::scope(|scope| {
+                let ahead = scope.spawn(move || first.run(ahead, around, &mut first_probe));
+                let behind = scope.spawn(move || second.run(behind, around, &mut second_probe));
+                [ahead, behind].map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+            })
+        })?;
+        Ok(runs.into_iter().try_for_each(|run| self.recorder.record(run))?)
     }
 
-    fn prompts(&mut self, script: Script) -> Vec<String> {
-        let turns = match script {
-            Script::Turns { sessions } => sessions,
-            Script::ColdAndWarm => 2,
-            Script::Idle { .. } => 0,
-        };
-        let mut prompt = || match self.place.real {
+    /// Prepares the samples, has `run` take them, and checks that nothing outside the targets has spoiled them.
+    fn schedule<const N: usize>(
+        &mut self,
+        mut samples: [(&mut Arm, &ProcessRun); N],
+        mut run: impl FnMut([(&mut Arm, Prepared); N], Surroundings<'_>) -> [ProcessRun; N],
+    ) -> Result<[ProcessRun; N], Halt> {
+        loop {
+            self.bench.interrupts.check()?;
+            self.report_progress(&samples.each_ref().map(|(_, blank)| blank.label()).join(" beside "));
+            let prepared = samples.each_mut().map(|(arm, blank)| {
+                let prepared = self.prepare(&arm.spec, blank);
+                (&mut **arm, prepared)
+            });
+            self.bench.was_paused.store(false, Ordering::SeqCst);
+            let (interrupts, credentials) = (&self.bench.interrupts, &self.recorder.credentials);
+            let mut runs = run(
+                prepared,
+                Surroundings { scratch: &self.scratch, interrupts, credentials, real: self.context.real },
+            );
+
+            self.is_tainted |= runs.iter().any(|run| run.diagnostics.deferred_temp_root.is_some());
+            // A sample that an interrupt cut short says nothing about the target.
+            if !runs.iter().all(ProcessRun::is_valid) {
+                self.bench.interrupts.check()?;
+            }
+            let was_paused = self.bench.was_paused.load(Ordering::SeqCst);
+            // The benchmark's design replaces no sample.
+            if was_paused && !self.is_tainted && samples[0].0.spec.protocol.state.is_some() {
+                self.recorder.warn(Warning::Paused);
+                continue;
+            }
+            for ((arm, _), run) in samples.iter_mut().zip(&mut runs) {
+                if was_paused {
+                    run.failure = Some(
+                        FailureCode::HarnessError.because("firstout was paused, as by Ctrl-Z, so the times are wrong"),
+                    );
+                }
+                self.check_build(&mut arm.spec.target, run);
+                run.ended_at_ms = Some(self.pace.started.elapsed().as_millis() as f64);
+            }
+            self.pace.taken += N;
+            return Ok(runs);
+        }
+    }
+
+    fn prepare(&mut self, spec: &SampleSpec, blank: &ProcessRun) -> Prepared {
+        let mut prompt = |_| match self.context.real {
             Some(real) => real.prompt.clone(),
             None => format!("{:x<PROMPT_LENGTH$}", format!("Reply briefly. Benchmark marker {}. ", self.new_serial())),
         };
-        (0..turns).map(|_| prompt()).collect()
+        let prompts = (0..spec.script.turns()).map(&mut prompt).collect();
+        Prepared { run: blank.clone(), root: self.new_path(), prompts }
+    }
+
+    /// Some agents write into their own package, and most of that at their first launch.
+    fn check_build(&mut self, target: &mut ResolvedTarget, run: &mut ProcessRun) {
+        match target.stamps.take_change() {
+            Some(FileKind::Code) if run.measured => {
+                let message = "the target's code changed during the run. Let the build finish, and run again";
+                run.failure = Some(FailureCode::HarnessError.because(message));
+            }
+            Some(_) => self.recorder.warn(Warning::TargetChanged { target: target.variant.name.clone() }),
+            None => {}
+        }
     }
 
     fn new_serial(&mut self) -> String {
@@ -213,31 +189,24 @@ impl<'a> Harness<'a> {
     }
 
     fn report_progress(&self, next: &str) {
-        let (done, total) = (self.taken, self.planned.max(self.taken + 1));
-        let time_left = (done > 0).then(|| self.started.elapsed().mul_f64((total - done) as f64 / done as f64));
-        (self.bench.report)(&Progress { stage: self.place.stage, next, done, total, time_left });
+        let (done, total, elapsed) =
+            (self.pace.taken, self.pace.planned.max(self.pace.taken + 1), self.pace.started.elapsed());
+        let until_limit = self.pace.time_limit.map_or(Duration::MAX, |limit| limit.saturating_sub(elapsed));
+        let time_left = (done > 0).then(|| elapsed.mul_f64((total - done) as f64 / done as f64).min(until_limit));
+        (self.bench.report)(&Progress { stage: self.context.stage, next, done, total, time_left });
     }
 
-    /// Tries once more to end whatever is left, and publishes the result.
+    /// Waits for whatever is left to end, and publishes the result.
     pub(crate) fn finish(mut self, ending: Result<(), Halt>) -> Result<Artifact, BenchError> {
-        let patience = Duration::from_millis(Timeouts::new(None).emergency_cleanup);
-        let load = platform::load_since(self.ticks_at_start);
-        // Each keeper goes on killing its tree, and holds the folder until it has succeeded.
-        self.unverified.clear();
+        // A keeper goes on killing its tree, and holds the folder until it has succeeded.
         let removal = format!("remove {}", self.scratch.path().display());
-        let removed = self.scratch.close(patience).map_err(BenchError::harness(removal));
-        let is_whole = ending.is_ok();
-        let failure = if let Err(Halt::Failed(error)) = ending { Some(error) } else { None };
-        let Some(mut artifact) = self.artifact else { return Err(failure.expect("a plan saves before it samples")) };
-        artifact.credentials = self.credentials;
-        artifact.platform.load_during_run = load;
-        artifact.warnings = artifact.platform.warnings();
-        artifact.conclude(if is_whole { Status::Complete } else { Status::Interrupted });
-        // What failed after the last sample takes nothing from the result.
-        if failure.is_some() && artifact.decision().outcome != Outcome::Invalid {
-            artifact.status = Status::Complete;
+        if let Err(error) = self.scratch.close(Duration::from_millis(Timeouts::new(None).emergency_cleanup)) {
+            self.recorder.warn(BenchError::harness(removal)(error).into_warning());
         }
-        artifact.warnings.extend(failure.into_iter().chain(removed.err()).map(BenchError::into_warning));
-        Ok(self.place.folder.publish(artifact))
+        match ending {
+            Ok(()) => self.recorder.publish(Status::Complete, None),
+            Err(Halt::Interrupted) => self.recorder.publish(Status::Interrupted, None),
+            Err(Halt::Failed(error)) => self.recorder.publish(Status::Interrupted, Some(error)),
+        }
     }
 }

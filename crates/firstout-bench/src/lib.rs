@@ -1,8 +1,9 @@
 //! Takes samples: plans, isolation, the fake Provider and the two drivers.
 //!
-//! A [`Bench`] runs a plan. The plan asks the harness for one sample after another, and saves the artifact
-//! in between. Nothing here prints, and nothing of ours wakes during a sample unless the target makes it.
+//! A [`Bench`] runs a plan. The plan asks the harness for samples, in turn or together, and the recorder saves
+//! each. Nothing here prints, and nothing of ours wakes during a sample unless the target makes it.
 
+mod arm;
 mod bench;
 mod clock;
 mod copy;
@@ -11,20 +12,23 @@ mod drivers;
 mod error;
 mod folder;
 mod harness;
+mod kept_home;
 mod plans;
 mod platform;
 mod provider;
 mod real;
-mod residence;
+mod recorder;
 mod sample;
 mod sandbox;
+mod saved_state;
+mod shared_core;
 mod spare;
-mod subject;
+mod target;
 
 pub use bench::{Bench, Interrupter, Progress};
 pub use disclosure::audience;
 pub use error::BenchError;
 pub use folder::{ResultFolder, read_artifact};
-pub use plans::{Comparison, GatePlan, RssPlan, SurveyPlan, TunePlan};
+pub use plans::{Comparison, Exploring, GatePlan, RssPlan, SurveyPlan, TunePlan};
 pub use real::RealAccess;
-pub use subject::Subject;
+pub use target::ResolvedTarget;

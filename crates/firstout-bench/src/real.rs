@@ -8,7 +8,7 @@ use serde::Deserialize;
 use sha2::{Digest, Sha256};
 
 use crate::disclosure::quote;
-use crate::{BenchError, Subject};
+use crate::{BenchError, ResolvedTarget};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -71,15 +71,15 @@ impl RealAccess {
     }
 
     /// The key may travel in the environment only: a file would outlive a crash, and arguments are public.
-    pub(crate) fn check(subject: &Subject) -> Result<(), BenchError> {
-        let settings = &subject.settings;
+    pub(crate) fn check(target: &ResolvedTarget) -> Result<(), BenchError> {
+        let settings = &target.settings;
         let exposed = settings.files.values().chain(&settings.command).any(|template| template.uses("api_key"));
         if settings.uses("provider_url") && settings.uses("api_key") && !exposed {
             return Ok(());
         }
         Err(BenchError::Plan(format!(
             "{} cannot be pointed at a real Provider. It must use ${{provider_url}}, and ${{api_key}} under [env] only",
-            subject.variant.name
+            target.variant.name
         )))
     }
 

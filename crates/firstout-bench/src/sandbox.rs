@@ -12,7 +12,7 @@ use firstout_targets::{Placeholders, Settings, Template, overlay};
 use serde_json::{Value, json};
 
 use crate::copy::copy;
-use crate::{RealAccess, Subject};
+use crate::{RealAccess, ResolvedTarget};
 
 const DUMMY_KEY: &str = "firstout-dummy-key";
 const LOOPBACK: &str = "127.0.0.1,localhost";
@@ -36,7 +36,7 @@ pub(crate) struct Sandbox {
 }
 
 impl Sandbox {
-    /// Only names things. [`Sandbox::furnish`] makes them.
+    /// Only names things. [`Sandbox::populate`] makes them.
     pub(crate) fn new(root: PathBuf, settings: &Settings, endpoint: Endpoint<'_>) -> Self {
         let (provider_url, model, api_key, mut inherited) = match endpoint {
             Endpoint::Fake { url } => (url, settings.model(), DUMMY_KEY, Vec::new()),
@@ -57,7 +57,7 @@ impl Sandbox {
         }
     }
 
-    pub(crate) fn furnish(&self, settings: &Settings) -> io::Result<()> {
+    pub(crate) fn populate(&self, settings: &Settings) -> io::Result<()> {
         for folder in [&self.home, &self.workspace, &self.root.join("tmp")] {
             fs::create_dir_all(folder)?;
         }
@@ -90,7 +90,7 @@ impl Sandbox {
         template.fill(&Placeholders { provider_url, model, api_key, home, workspace, token })
     }
 
-    pub(crate) fn launch(&self, subject: &Subject, grace: Duration) -> Launch {
+    pub(crate) fn launch(&self, target: &ResolvedTarget, grace: Duration) -> Launch {
         let fixed = [
             ("LANG", "C.UTF-8"),
             ("LC_ALL", "C.UTF-8"),
@@ -107,13 +107,13 @@ impl Sandbox {
             ("XDG_CONFIG_HOME", self.home.join(".config")),
             ("XDG_DATA_HOME", self.home.join(".local/share")),
         ];
-        let cache = subject.compile_cache.clone().map(|directory| ("NODE_COMPILE_CACHE", directory));
+        let cache = target.compile_cache.clone().map(|directory| ("NODE_COMPILE_CACHE", directory));
         let mut env = BTreeMap::<&str, OsString>::new();
         env.extend(fixed.map(|(name, value)| (name, value.into())));
         env.extend(self.inherited.iter().map(|(name, value)| (name.as_str(), value.into())));
         env.extend(private.into_iter().chain(cache).map(|(name, path)| (name, path.into())));
-        env.extend(subject.settings.env.iter().map(|(name, value)| (name.as_str(), self.fill(value).into())));
-        let mut words = subject.settings.command.iter().map(|word| self.fill(word).into());
+        env.extend(target.settings.env.iter().map(|(name, value)| (name.as_str(), self.fill(value).into())));
+        let mut words = target.settings.command.iter().map(|word| self.fill(word).into());
         Launch {
             program: words.next().unwrap_or_default(),
             args: words.collect(),

@@ -5,13 +5,13 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use firstout_process::{Keeper, Launch, Pipes, Tail};
-use firstout_results::{Failure, FailureCode, Resources, Text, text};
+use firstout_results::{Failure, FailureCode, ProcessRun, Resources, Text, text};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 use tokio::time::sleep;
 
 use crate::clock::{Clock, within};
-use crate::sample::{Launcher, Observer, resources};
+use crate::sample::{Launcher, Probe, resources};
 
 /// A spare has finished starting once it uses less than this CPU time in one such period.
 const IDLE_CPU_MS: f64 = 35.0;
@@ -29,8 +29,8 @@ pub(crate) struct Spare {
 
 impl Shim {
     pub(crate) fn of(launcher: &Launcher<'_>) -> Self {
-        let grace = Duration::from_millis(launcher.sample.protocol.timeouts_ms.grace);
-        Self(launcher.sandbox.launch(launcher.sample.subject, grace))
+        let grace = Duration::from_millis(launcher.spec.protocol.timeouts_ms.grace);
+        Self(launcher.sandbox.launch(&launcher.spec.target, grace))
     }
 
     fn run(&self, arguments: &[&str]) -> io::Result<Vec<u8>> {
@@ -58,9 +58,9 @@ impl Shim {
     }
 }
 
-impl Observer for Shim {
+impl Probe for Shim {
     /// Forbids the next spare, which would start during the next sample and outlive this one's keeper.
-    fn finished(&mut self, _: Clock, _: Option<&str>) {
+    fn finished(&mut self, _: &mut ProcessRun, _: Clock, _: Option<&str>) {
         let _ = self.run(&["stop"]);
     }
 }
@@ -68,8 +68,8 @@ impl Observer for Shim {
 impl Spare {
     /// Returns once the spare is idle, and no sooner than `start_time`: a start may also wait for something.
     pub(crate) async fn start(shim: &Shim, launcher: &Launcher<'_>, start_time: Duration) -> Result<Self, Failure> {
-        let (mut keeper, pipes) = Keeper::start(shim.0.clone(), Some(launcher.scratch)).await?;
-        let limit = launcher.sample.protocol.timeouts_ms.boot;
+        let (mut keeper, pipes) = Keeper::start(shim.0.clone(), Some(launcher.around.scratch)).await?;
+        let limit = launcher.spec.protocol.timeouts_ms.boot;
         let getting_ready = async {
             leave_spare(shim, &mut keeper, pipes).await?;
             let ready_at = Instant::now() + start_time;
@@ -85,7 +85,7 @@ impl Spare {
         };
         let idle = tokio::select! {
             idle = within(limit, FailureCode::DaemonBootTimeout, "idle spare", getting_ready) => idle,
-            () = launcher.interrupts.reach(1) => Err(FailureCode::HarnessError.because("the run was interrupted")),
+            () = launcher.around.interrupts.reach(1) => Err(FailureCode::HarnessError.because("the run was interrupted")),
         };
         if idle.is_err() {
             let _ = keeper.kill().await;
@@ -93,9 +93,9 @@ impl Spare {
         idle.map(|idle| Self { keeper, idle })
     }
 
-    /// Returns the keeper if its tree could not be verified as gone.
-    pub(crate) async fn end(mut self) -> Option<Keeper> {
-        (!self.keeper.stop().await.is_ok_and(|cleanup| cleanup.verified)).then_some(self.keeper)
+    /// True if its tree is known to be gone.
+    pub(crate) async fn end(mut self) -> bool {
+        self.keeper.stop().await.is_ok_and(|cleanup| cleanup.verified)
     }
 }
 

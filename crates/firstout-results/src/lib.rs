@@ -23,6 +23,7 @@ macro_rules! stored_words {
 
 mod artifact;
 mod metric;
+mod milestone;
 pub mod modes;
 mod stage;
 pub mod stats;
@@ -32,4 +33,5 @@ pub mod words;
 
 pub use artifact::*;
 pub use metric::Metric;
+pub use milestone::Milestone;
 pub use stage::Stage;

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use crate::{ProcessRun, Session, Transport, words};
+use crate::{Milestone, ProcessRun, Session, Transport, words};
 
 /// The order is part of the format: it sets each metric's bootstrap seed. Append only.
 #[derive(
@@ -49,27 +49,29 @@ impl Metric {
 
     /// `None` where the transport, the Provider or the turn has no such instants.
     pub fn of(self, run: &ProcessRun, session: &Session) -> Option<f64> {
-        let at = &session.timestamps;
-        let spawn = Some(run.timestamps.process_start);
-        let booted =
-            |transport| run.timestamps.daemon_ready.filter(|_| run.transport == transport && session.ordinal == 1);
-        let (from, to) = match self {
-            Self::ProcessToListenMs => (spawn, booted(Transport::Http)),
-            Self::ProcessToSessionReadyMs => (spawn, at.session_ready),
-            Self::SseReadyToPromptMs => (at.sse_ready, at.prompt_start),
-            Self::PromptToProviderRequestArrivalMs => (at.prompt_start, at.provider_request_arrival),
-            Self::PromptToFirstModelOutputMs => (at.prompt_start, at.first_model_output),
-            Self::PromptToFirstAnswerTextMs => (at.prompt_start, at.first_answer_text),
-            Self::ProviderReadyToFirstModelOutputMs => (at.provider_ready, at.first_model_output),
-            Self::ProcessToFirstModelOutputMs => (spawn, at.first_model_output),
-            Self::PromptToTerminalMs => (at.prompt_start, at.terminal),
-            Self::ProcessToInitializeMs => (spawn, booted(Transport::Stdio)),
-            Self::PromptToAcceptanceMs => (at.prompt_start, at.prompt_accepted),
-            Self::AcceptanceToProviderRequestArrivalMs => (at.prompt_accepted, at.provider_request_arrival),
-            Self::PromptToUserEchoMs => (at.prompt_start, at.user_echo),
-            Self::UserEchoToProviderRequestArrivalMs => (at.user_echo, at.provider_request_arrival),
-        };
-        Some(to? - from?)
+        let (from, to) = self.bounds();
+        let is_booting = to == Milestone::Booted;
+        (!is_booting || self.can_be_measured(run.transport))
+            .then_some(to.wall_ms(run, session)? - from.wall_ms(run, session)?)
+    }
+
+    fn bounds(self) -> (Milestone, Milestone) {
+        use Milestone as M;
+        match self {
+            Self::ProcessToListenMs | Self::ProcessToInitializeMs => (M::Spawn, M::Booted),
+            Self::ProcessToSessionReadyMs => (M::Spawn, M::SessionReady),
+            Self::SseReadyToPromptMs => (M::StreamReady, M::Prompt),
+            Self::PromptToProviderRequestArrivalMs => (M::Prompt, M::Request),
+            Self::PromptToFirstModelOutputMs => (M::Prompt, M::FirstOutput),
+            Self::PromptToFirstAnswerTextMs => (M::Prompt, M::FirstAnswer),
+            Self::ProviderReadyToFirstModelOutputMs => (M::ProviderReady, M::FirstOutput),
+            Self::ProcessToFirstModelOutputMs => (M::Spawn, M::FirstOutput),
+            Self::PromptToTerminalMs => (M::Prompt, M::Terminal),
+            Self::PromptToAcceptanceMs => (M::Prompt, M::Accepted),
+            Self::AcceptanceToProviderRequestArrivalMs => (M::Accepted, M::Request),
+            Self::PromptToUserEchoMs => (M::Prompt, M::Echo),
+            Self::UserEchoToProviderRequestArrivalMs => (M::Echo, M::Request),
+        }
     }
 
     /// A Provider request may overtake the 202 and the echo.

@@ -1,6 +1,6 @@
 //! The consecutive stages that add up to the wait for first output.
 
-use crate::{ProcessRun, Session};
+use crate::{Milestone, ProcessRun, Session};
 
 stored_words! {
     pub enum Stage {
@@ -25,24 +25,46 @@ impl Stage {
     pub const ALL: [Self; 7] =
         [Self::Start, Self::Session, Self::Dwell, Self::Request, Self::Provider, Self::Delivery, Self::Answer];
 
+    /// The stages that are the agent's own. What it computes while the harness waits counts in the next one.
+    pub const OF_WORK: [Self; 4] = [Self::Start, Self::Session, Self::Request, Self::Delivery];
+
     pub fn of(self, run: &ProcessRun, session: &Session) -> Option<f64> {
         self.span(run, session).map(|(from, to)| to - from)
     }
 
     /// When it began and ended.
     pub fn span(self, run: &ProcessRun, session: &Session) -> Option<(f64, f64)> {
-        let at = &session.timestamps;
-        let booted = run.timestamps.daemon_ready.filter(|_| session.ordinal == 1);
-        let (from, to) = match self {
-            Self::Start => (Some(run.timestamps.process_start), booted),
-            Self::Session => (booted.or(at.session_create_start), at.session_ready),
-            Self::Dwell => (at.session_ready, at.prompt_start),
-            Self::Request => (at.prompt_start, at.provider_request_arrival),
-            Self::Provider => (at.provider_request_arrival, at.provider_ready),
-            Self::Delivery => (at.provider_ready, at.first_model_output),
-            Self::Answer => (at.prompt_start.filter(|_| at.provider_request_arrival.is_none()), at.first_model_output),
+        let at = |milestone: Milestone| milestone.wall_ms(run, session);
+        let (from, to) = self.bounds();
+        let from = match self {
+            Self::Session => at(from).or(at(Milestone::SessionAsked)),
+            Self::Answer => at(from).filter(|_| at(Milestone::Request).is_none()),
+            _ => at(from),
         };
-        from.zip(to)
+        from.zip(at(to))
+    }
+
+    /// The CPU time used since the stage before it in [`Stage::OF_WORK`].
+    pub fn cpu_ms(self, run: &ProcessRun) -> Option<f64> {
+        let before = Self::OF_WORK.into_iter().take_while(|stage| *stage != self).last();
+        Some(self.end().cpu_ms(run)? - before.map_or(Milestone::Spawn, Self::end).cpu_ms(run)?)
+    }
+
+    pub fn end(self) -> Milestone {
+        self.bounds().1
+    }
+
+    fn bounds(self) -> (Milestone, Milestone) {
+        use Milestone as M;
+        match self {
+            Self::Start => (M::Spawn, M::Booted),
+            Self::Session => (M::Booted, M::SessionReady),
+            Self::Dwell => (M::SessionReady, M::Prompt),
+            Self::Request => (M::Prompt, M::Request),
+            Self::Provider => (M::Request, M::ProviderReady),
+            Self::Delivery => (M::ProviderReady, M::FirstOutput),
+            Self::Answer => (M::Prompt, M::FirstOutput),
+        }
     }
 
     pub fn label(self) -> &'static str {

@@ -23,6 +23,11 @@ pub fn signed(value: f64) -> String {
     if value.is_sign_negative() { number(value) } else { format!("+{}", number(value)) }
 }
 
+pub fn percent(value: f64) -> String {
+    // Adding zero turns a negative zero into a plain one.
+    format!("{:+.1}%", (value * 10.0).round() / 10.0 + 0.0)
+}
+
 pub fn ms(value: f64) -> String {
     format!("{} ms", number(value))
 }

@@ -2,19 +2,14 @@
 
 use std::fs::File;
 use std::io::{self, Read};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use sha2::{Digest, Sha256};
-use walkdir::{DirEntry, WalkDir};
 
-use crate::package::first_line;
+use crate::code::{self, BuildFile};
 use crate::{Package, Target, TargetError, Template, packages_behind};
-
-/// Hashed of a source checkout, which also holds results, logs and other files that come and go.
-const CODE_EXTENSIONS: [&str; 8] = ["js", "mjs", "cjs", "ts", "mts", "node", "wasm", "json"];
-/// Ours, which a run may write into the checkout that it measures.
-const RESULTS: [&str; 2] = ["result.json", "trace.json"];
 
 #[derive(Debug, Clone)]
 pub struct Identity {
@@ -24,6 +19,57 @@ pub struct Identity {
     pub real_entry: PathBuf,
     pub package: Option<Package>,
     pub source_revision: Option<String>,
+    pub stamps: BuildStamps,
+}
+
+/// Tells whether a file of a build has been written since it was hashed, without reading it again.
+#[derive(Debug, Clone, Default)]
+pub struct BuildStamps(Vec<StampedFile>);
+
+#[derive(Debug, Clone)]
+struct StampedFile {
+    path: PathBuf,
+    kind: FileKind,
+    stamp: Option<Stamp>,
+}
+
+/// Inode, size, and seconds and nanoseconds of the last write.
+type Stamp = (u64, u64, i64, i64);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum FileKind {
+    Other,
+    Code,
+}
+
+impl BuildStamps {
+    /// The weightiest kind of file that has changed since the last call.
+    pub fn take_change(&mut self) -> Option<FileKind> {
+        let changed = |file: &mut StampedFile| {
+            let now = stamp(&file.path);
+            (std::mem::replace(&mut file.stamp, now) != now).then_some(file.kind)
+        };
+        self.0.iter_mut().filter_map(changed).max()
+    }
+
+    /// Hashes `files`, of which the first `named` are named by the command.
+    fn digest(&mut self, files: Vec<BuildFile>, named: usize) -> Result<String, TargetError> {
+        let mut hasher = Sha256::new();
+        for (index, BuildFile { name, path }) in files.into_iter().enumerate() {
+            let kind = if index < named || code::is_code(&path) { FileKind::Code } else { FileKind::Other };
+            let stamp = stamp(&path);
+            match add_file(&mut hasher, &name, &path) {
+                Err(error) if index < named => return Err(TargetError::unreadable(path)(error)),
+                // The agent cannot read it either.
+                _ => self.0.push(StampedFile { path, kind, stamp }),
+            }
+        }
+        Ok(hex::encode(hasher.finalize()))
+    }
+}
+
+fn stamp(path: &Path) -> Option<Stamp> {
+    path.metadata().ok().map(|file| (file.ino(), file.len(), file.mtime(), file.mtime_nsec()))
 }
 
 impl Target {
@@ -31,6 +77,8 @@ impl Target {
     pub fn identity(&self) -> Result<Identity, TargetError> {
         let mut settings = self.settings.clone();
         let mut entry: Option<(PathBuf, PathBuf)> = None;
+        let mut stamps = BuildStamps::default();
+        let library_path = settings.env.get("LD_LIBRARY_PATH").and_then(Template::as_literal);
         for (position, word) in settings.command.iter_mut().enumerate() {
             let Some(path) = word.as_literal().map(PathBuf::from).filter(|path| path.is_absolute() && path.is_file())
             else {
@@ -38,8 +86,8 @@ impl Target {
             };
             let real =
                 behind_shim(&path).as_ref().unwrap_or(&path).canonicalize().map_err(TargetError::unreadable(&path))?;
-            *word =
-                Template::literal(&digest_code(&path, &real, position == 0).map_err(TargetError::unreadable(&path))?);
+            let files = code::behind(&path, &real, position == 0, library_path.clone());
+            *word = Template::literal(&stamps.digest(files, 1)?);
             if entry.as_ref().is_none_or(|(_, program)| is_interpreter(program)) {
                 entry = Some((path, real));
             }
@@ -47,8 +95,17 @@ impl Target {
         let (entry, real_entry) =
             entry.ok_or_else(|| TargetError::invalid(&self.name, "its executable has disappeared"))?;
         let package = packages_behind(&real_entry).into_iter().next();
+        let by_variables = settings.env.iter().flat_map(|(name, value)| code::in_variable(name, &value.to_string()));
+        let by_variables = stamps.digest(by_variables.collect(), 0)?;
+        // Copies can be gigabytes, so their files count by size and time.
+        let sources =
+            settings.copy.home.values().chain(settings.copy.workspace.values()).filter_map(Template::as_literal);
+        let copied = sources.flat_map(|source| code::copied(Path::new(&source)));
+        let copied: Vec<_> = copied.map(|file| (file.name.to_string_lossy().into_owned(), stamp(&file.path))).collect();
+        let whole = serde_json::to_vec(&(settings, by_variables, copied)).expect("settings have string keys");
         Ok(Identity {
-            sha256: hex::encode(Sha256::digest(serde_json::to_vec(&settings).expect("settings have string keys"))),
+            sha256: hex::encode(Sha256::digest(whole)),
+            stamps,
             source_revision: source_revision(&real_entry, package.as_ref()),
             entry,
             real_entry,
@@ -70,64 +127,6 @@ fn behind_shim(path: &Path) -> Option<PathBuf> {
     let named =
         script.split("\"$basedir/../").skip(1).filter_map(|rest| Some(folder.join("..").join(rest.split_once('"')?.0)));
     named.into_iter().find(|file| file.is_file())
-}
-
-/// `file` is the real path of what the command calls `named`.
-fn digest_code(named: &Path, file: &Path, is_program: bool) -> io::Result<String> {
-    let mut hasher = Sha256::new();
-    let packages = packages_behind(file);
-    if let Some(owner) = packages.first() {
-        add_file(&mut hasher, file.strip_prefix(&owner.folder).unwrap_or(file), file)?;
-    } else {
-        // A script may load whatever lies beside it, so its place counts. A binary is all there is of itself.
-        let is_script = !is_program || first_line(file).is_some_and(|line| line.starts_with("#!"));
-        add_file(&mut hasher, if is_script { file } else { Path::new("") }, file)?;
-    }
-    for package in &packages {
-        let is_code = |path: &Path| {
-            let is_result = RESULTS.iter().any(|name| path.ends_with(name));
-            package.is_installed() || (has_extension(path, &CODE_EXTENSIONS) && !is_result)
-        };
-        add_folder(&mut hasher, &package.folder, |folder| !folder.ends_with("node_modules"), is_code)?;
-    }
-    if let Some(folder) = file.parent().filter(|_| has_extension(file, &["py"])) {
-        add_folder(
-            &mut hasher,
-            folder,
-            |inner| inner.join("__init__.py").exists(),
-            |path| has_extension(path, &["py"]),
-        )?;
-    }
-    // The `bin` of a Python virtual environment holds its interpreter, as a link, and its installed programs.
-    let mut environments = [named, file].into_iter().filter_map(|path| path.parent()?.parent());
-    if let Some(environment) = environments.find(|folder| folder.join("pyvenv.cfg").exists()) {
-        add_folder(&mut hasher, &environment.join("lib"), |_| true, |path| has_extension(path, &["py", "so"]))?;
-    }
-    Ok(hex::encode(hasher.finalize()))
-}
-
-fn has_extension(path: &Path, extensions: &[&str]) -> bool {
-    path.extension().is_some_and(|own| extensions.iter().any(|extension| own == *extension))
-}
-
-/// Hidden entries are left out, and so are unreadable folders, from which the agent loads nothing either.
-fn add_folder(
-    hasher: &mut Sha256,
-    root: &Path,
-    enters: impl Fn(&Path) -> bool,
-    counts: impl Fn(&Path) -> bool,
-) -> io::Result<()> {
-    let is_wanted = |entry: &DirEntry| {
-        let is_hidden = entry.file_name().as_encoded_bytes().starts_with(b".");
-        entry.depth() == 0 || (!is_hidden && (!entry.file_type().is_dir() || enters(entry.path())))
-    };
-    for entry in WalkDir::new(root).sort_by_file_name().into_iter().filter_entry(is_wanted).flatten() {
-        let path = entry.path();
-        if path.is_file() && counts(path) {
-            add_file(hasher, path.strip_prefix(root).unwrap_or(path), path)?;
-        }
-    }
-    Ok(())
 }
 
 fn add_file(hasher: &mut Sha256, name: &Path, path: &Path) -> io::Result<()> {

@@ -3,6 +3,7 @@
 //! A [`Target`] is a checked description of how to start an agent against the fake Provider.
 //! Whatever is particular to one agent lives in `presets/`, never in code.
 
+mod code;
 mod credentials;
 mod error;
 mod harmless;
@@ -18,7 +19,7 @@ mod warm;
 
 pub use error::TargetError;
 pub use harmless::is_harmless;
-pub use identity::Identity;
+pub use identity::{BuildStamps, FileKind, Identity};
 pub use load::{Target, read_toml};
 pub use overlay::overlay;
 pub use package::{Package, packages_behind};

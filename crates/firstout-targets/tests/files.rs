@@ -101,7 +101,9 @@ fn a_checkout_s_json_counts_and_our_results_in_it_do_not() {
     write(folder.path(), "package.json", r#"{"name":"a"}"#);
     let target = format!("qwen={}", write(folder.path(), "cli.js", "code"));
     let original = identity(&target).sha256;
-    write(folder.path(), "out/result.json", "{}");
+    write(folder.path(), "out/result.json", r#"{"version": 1, "benchmark": "daemon-first-output"}"#);
+    write(folder.path(), "out/report.md", "");
+    write(folder.path(), "debug.log", "");
     assert_eq!(identity(&target).sha256, original);
     write(folder.path(), "lib/defaults.json", "{}");
     assert_ne!(identity(&target).sha256, original);
@@ -152,4 +154,50 @@ fn identity_covers_a_python_agents_modules_and_environment() {
         write(folder.path(), name, "changed");
         assert_eq!(identity(&target).sha256 != before, matters, "{name}");
     }
+}
+
+#[test]
+fn identity_covers_code_wherever_a_build_keeps_it() {
+    let folder = tempfile::tempdir().unwrap();
+    write(folder.path(), "checkout/package.json", r#"{"name":"a"}"#);
+    let checkout = format!("qwen={}", write(folder.path(), "checkout/.output/cli.js", ""));
+    let python =
+        format!("qwen={}", write(folder.path(), "python/agent.py", "#!/usr/bin/python3\nfrom acme.core import turn"));
+    let loose = format!("qwen={}", write(folder.path(), "loose/agent.js", "require('./lib')"));
+    let by_settings = "command = ['sh']\nenv.NODE_OPTIONS = '--require ${here}/preload.cjs'\ncopy.home.x = 'copied'";
+    let by_settings = write(folder.path(), "mine.toml", by_settings);
+    write(folder.path(), "copied/settings", "");
+    for (target, name, matters) in [
+        (&checkout, "checkout/.output/chunk.js", true),
+        (&checkout, "checkout/ui.tsx", true),
+        (&checkout, "checkout/prompts/system.md", true),
+        (&checkout, "checkout/.git/index", false),
+        (&python, "python/acme/core/turn.py", true),
+        (&python, "python/unrelated/other.py", false),
+        (&loose, "loose/lib/index.js", true),
+        (&loose, "loose/other.js", false),
+        (&by_settings, "preload.cjs", true),
+        (&by_settings, "copied/settings", true),
+    ] {
+        let before = identity(target).sha256;
+        write(folder.path(), name, "changed");
+        assert_eq!(identity(target).sha256 != before, matters, "{name}");
+    }
+}
+
+#[test]
+fn identity_covers_the_libraries_that_a_binary_is_linked_with() {
+    let folder = tempfile::tempdir().unwrap();
+    let build = |name: &str, value: u8| {
+        write(folder.path(), &format!("{name}/far/core.c"), &format!("int value(void) {{ return {value}; }}"));
+        write(folder.path(), &format!("{name}/main.c"), "int value(void); int main() { return value(); }");
+        let line =
+            "cc -shared -fPIC -o far/libcore.so far/core.c && cc -o agent main.c -Lfar -lcore '-Wl,-rpath,$ORIGIN/far'";
+        assert!(
+            Command::new("sh").args(["-c", line]).current_dir(folder.path().join(name)).status().unwrap().success()
+        );
+        identity(&format!("qwen={}", folder.path().join(name).join("agent").display())).sha256
+    };
+    assert_eq!(build("one", 1), build("copy", 1));
+    assert_ne!(build("one", 1), build("two", 2));
 }

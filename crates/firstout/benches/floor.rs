@@ -42,12 +42,12 @@ fn planted() -> [Row; 2] {
     write_target(folder.path(), "fast", "stdio", &Script::new());
     write_target(folder.path(), "slow", "stdio", &Script::new().at_start([Step::Sleep(PLANTED_MS.into())]));
     [("fast", "slow", 1.0), ("slow", "fast", -1.0)].map(|(control, candidate, sign)| {
-        let artifact = run(folder.path(), PATH, &format!("compare {control}.toml {candidate}.toml"));
+        let artifact = run(folder.path(), PATH, &format!("compare --formal {control}.toml {candidate}.toml"));
         let metric = &artifact["summary"]["metrics"]["processToFirstModelOutputMs"]["all"];
         let [low, high] = ["lowMs", "highMs"].map(|bound| number(&metric["bootstrapMedianCi95"][bound]));
         let expected = sign * f64::from(PLANTED_MS);
         Row {
-            what: format!("Planted {PLANTED_MS} ms, `compare {control} {candidate}`"),
+            what: format!("Planted {PLANTED_MS} ms, `compare --formal {control} {candidate}`"),
             value_ms: number(&metric["medianDeltaMs"]),
             spread: format!("95% interval {low:.2} to {high:.2}"),
             target: (expected - 3.0, expected + 3.0),

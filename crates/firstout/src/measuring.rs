@@ -4,13 +4,13 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use firstout_bench::{Bench, BenchError, Interrupter, ResultFolder, Subject, audience};
-use firstout_results::{Arms, Artifact, Status, Timeouts};
+use firstout_bench::{Bench, BenchError, Interrupter, ResolvedTarget, ResultFolder, audience};
+use firstout_results::{Arms, Artifact, Protocol, SampleState, Status, Timeouts};
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::console;
 
-/// The most runs or pairs of one command, which keeps the artifact quick to rewrite between samples.
+/// The most runs or pairs of one command, which keeps the artifact quick to open.
 pub(crate) const MAX_RUNS: u64 = 1000;
 /// An hour.
 pub(crate) const MAX_DWELL_MS: u64 = 3_600_000;
@@ -42,9 +42,23 @@ pub(crate) struct TwoTargets {
     candidate: String,
 }
 
+#[derive(clap::Args)]
+pub(crate) struct State {
+    /// Give each sample fresh folders. By default it starts from what the warm-up left, as a returning user's launch does
+    #[arg(long)]
+    first_launch: bool,
+}
+
+impl State {
+    pub(crate) fn protocol(&self, dwell_ms: u64, options: &Options) -> Protocol {
+        let state = if self.first_launch { SampleState::FirstLaunch } else { SampleState::Returning };
+        Protocol::new(dwell_ms, options.timeouts()).starting_from(state)
+    }
+}
+
 impl TwoTargets {
-    pub(crate) fn load(&self) -> Result<Arms<Subject>, BenchError> {
-        Ok(Arms { control: Subject::load(&self.control)?, candidate: Subject::load(&self.candidate)? })
+    pub(crate) fn load(&self) -> Result<Arms<ResolvedTarget>, BenchError> {
+        Ok(Arms { control: ResolvedTarget::load(&self.control)?, candidate: ResolvedTarget::load(&self.candidate)? })
     }
 }
 
@@ -53,7 +67,7 @@ pub(crate) fn count() -> clap::builder::RangedU64ValueParser<usize> {
 }
 
 #[expect(clippy::cast_possible_truncation, clippy::cast_sign_loss, reason = "the range is checked")]
-fn timeout_ms(text: &str) -> Result<u64, String> {
+pub(crate) fn timeout_ms(text: &str) -> Result<u64, String> {
     let seconds = text.parse().ok().filter(|seconds| (0.001..=MAX_TIMEOUT_SECONDS).contains(seconds));
     seconds
         .map(|seconds: f64| (seconds * 1000.0).round() as u64)

@@ -215,7 +215,7 @@ impl GitHub {
 #[test]
 fn a_forks_pull_request_is_compared_through_the_launcher_with_what_it_was_merged_into() {
     let mut github = GitHub::with_pull_request("them/agent", &format!("{WORKING} --no-prepare"));
-    github.workflow = github.workflow.replace("--pairs 60", "--pairs 10");
+    github.workflow = github.workflow.replace("--time-limit 1200", "--pairs 10");
     let job = github.run();
     // Noise may make either side the slower, so the verdict is left open.
     assert!(job.failed_steps.iter().all(|step| step == "Compare"), "{}", job.log);

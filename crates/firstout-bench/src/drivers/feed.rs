@@ -1,15 +1,16 @@
 //! Carries events from a driver's readers straight into the tracker of the current turn, with no queue between.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
-use firstout_results::Failure;
 use firstout_results::turn::{Event, LocalMark, Tracker, Turn};
+use firstout_results::{Failure, Milestone};
 use firstout_targets::Settings;
 use tokio::sync::watch;
 
 use crate::clock::Clock;
 use crate::provider::Ledger;
+use crate::sample::Listener;
 
 /// Clones share one turn.
 #[derive(Clone)]
@@ -17,6 +18,7 @@ pub(crate) struct Feed {
     state: Arc<watch::Sender<State>>,
     pub(super) marks: Arc<[LocalMark]>,
     ledger: Option<Ledger>,
+    listener: Arc<OnceLock<Listener>>,
 }
 
 #[derive(Default)]
@@ -37,13 +39,26 @@ impl Feed {
     pub(crate) fn new(settings: &Settings, ledger: Option<Ledger>) -> Self {
         let marks = settings.local_updates.values();
         let marks = marks.map(|mark| LocalMark { pointer: mark.meta.clone(), equals: mark.equals.clone() }).collect();
-        Self { state: Arc::default(), marks, ledger }
+        Self { state: Arc::default(), marks, ledger, listener: Arc::default() }
+    }
+
+    /// Sets who hears the milestones of this launch.
+    pub(crate) fn tell(&self, listener: Option<Listener>) {
+        if let Some(listener) = listener {
+            self.listener.get_or_init(|| listener);
+        }
+    }
+
+    pub(crate) fn announce(&self, milestone: Milestone) {
+        if let Some(listener) = self.listener.get() {
+            listener(milestone);
+        }
     }
 
     /// Events from before this call belong to no turn.
     pub(crate) fn begin(&self, session: &str, prompt: &str, clock: Clock) {
         if let Some(ledger) = &self.ledger {
-            ledger.expect(prompt);
+            ledger.expect(prompt, self.listener.get().cloned());
         }
         let tracker = Tracker::new(prompt, self.ledger.is_some());
         let live = Live { session: session.into(), clock, since: Instant::now(), tracker };
@@ -89,7 +104,11 @@ impl Feed {
                 if let Some(ready) = self.ledger.as_ref().and_then(|ledger| ledger.turn().ready) {
                     live.tracker.handle_provider_ready(live.clock.ms(ready));
                 }
+                let had_output = live.tracker.turn().first_output.is_some();
                 edit(live);
+                if !had_output && live.tracker.turn().first_output.is_some() {
+                    self.announce(Milestone::FirstOutput);
+                }
             }
             state.end().is_some()
         });

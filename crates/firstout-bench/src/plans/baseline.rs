@@ -3,43 +3,37 @@
 use firstout_results::modes::Baseline;
 use firstout_results::{Artifact, Body, Protocol, Timeouts};
 
-use crate::bench::Place;
-use crate::sample::{Sample, Script, Slot};
-use crate::{Bench, BenchError, ResultFolder, Subject};
+use crate::bench::RunContext;
+use crate::sample::{SampleSpec, Script, blank_run};
+use crate::{Bench, BenchError, ResolvedTarget, ResultFolder};
 
 impl Bench {
     pub fn baseline(
         &self,
-        subject: &Subject,
+        target: &ResolvedTarget,
         timeouts: Timeouts,
         folder: &ResultFolder,
     ) -> Result<Artifact, BenchError> {
-        self.baseline_at(subject, timeouts, folder.into())
+        self.baseline_at(target, timeouts, folder.into())
     }
 
     pub(super) fn baseline_at(
         &self,
-        subject: &Subject,
+        target: &ResolvedTarget,
         timeouts: Timeouts,
-        place: Place<'_>,
+        context: RunContext<'_>,
     ) -> Result<Artifact, BenchError> {
-        self.run(place, async |harness| {
-            let (subject, protocol) = (harness.with_cache(subject), Protocol::new(0, timeouts));
-            let sample = Sample { subject: &subject, protocol: &protocol, script: Script::ColdAndWarm };
-            let mut baseline = Baseline::new(protocol.clone(), subject.variant.clone());
+        self.run(context, |harness| {
+            let (target, protocol) = (harness.with_cache(target), Protocol::new(0, timeouts));
+            let baseline = Baseline::new(protocol.clone(), target.variant.clone());
             let (warmups, runs) = (baseline.config.warmup_runs, baseline.config.measured_runs);
-            harness.expect(warmups + runs);
-            harness.save(Body::Single(baseline.clone()))?;
+            harness.expect(warmups + runs, None);
+            harness.recorder.save(Body::Single(baseline))?;
+            let mut arm = harness.arm(SampleSpec::new(target.clone(), &protocol, Script::ColdAndWarm))?;
             for (measured, index) in
                 (1..=warmups).map(|index| (false, index)).chain((1..=runs).map(|index| (true, index)))
             {
-                let run = harness
-                    .take(sample, Slot { variant: &subject.variant.name, measured, index, ..Slot::default() })
-                    .await?;
-                let valid = run.is_valid();
-                if measured { &mut baseline.runs } else { &mut baseline.warmup_runs }.push(run);
-                harness.save(Body::Single(baseline.clone()))?;
-                if !valid {
+                if !harness.take(&mut arm, &blank_run(&target, measured, index))? {
                     break;
                 }
             }

@@ -4,13 +4,13 @@ use firstout_results::modes::{Evidence, Experiment, Gate, GateConfig, GateStatus
 use firstout_results::{Arms, Artifact, Body, Platform, Protocol, Status, Timeouts, Warning};
 
 use super::{Comparison, RssPlan};
-use crate::bench::{Place, now};
-use crate::subject::{require_distinct, variants};
-use crate::{Bench, BenchError, RealAccess, ResultFolder, Subject, read_artifact};
+use crate::bench::{RunContext, now};
+use crate::target::{require_distinct, variants};
+use crate::{Bench, BenchError, RealAccess, ResolvedTarget, ResultFolder, read_artifact};
 
 /// A checked plan for `gate`.
 pub struct GatePlan {
-    arms: Arms<Subject>,
+    arms: Arms<ResolvedTarget>,
     timeouts: Timeouts,
     settle_ms: u64,
     real: Option<RealAccess>,
@@ -18,7 +18,7 @@ pub struct GatePlan {
 
 impl GatePlan {
     pub fn new(
-        arms: Arms<Subject>,
+        arms: Arms<ResolvedTarget>,
         timeouts: Timeouts,
         settle_ms: u64,
         real: Option<RealAccess>,
@@ -136,16 +136,17 @@ impl Bench {
         folder: &ResultFolder,
     ) -> Result<Artifact, BenchError> {
         let (name, arms, timeouts) = (experiment.name(), plan.arms.clone(), plan.timeouts);
-        let place = Place { folder, stage: Some(&name), real: plan.real.as_ref().filter(|_| experiment.is_real()) };
+        let context =
+            RunContext { folder, stage: Some(&name), real: plan.real.as_ref().filter(|_| experiment.is_real()) };
         match experiment.scenario() {
             Some((dwell_ms, pairs)) => {
                 let fake = Protocol::new(dwell_ms, timeouts);
-                let protocol = place.real.map_or_else(|| fake.clone(), |real| real.adapt(&fake));
-                self.compare_at(&Comparison { arms, protocol, pairs, explored: None }, place)
+                let protocol = context.real.map_or_else(|| fake.clone(), |real| real.adapt(&fake));
+                self.compare_at(&Comparison { arms, protocol, pairs, exploring: None }, context)
             }
-            None if experiment == Experiment::Baseline => self.baseline_at(&arms.control, timeouts, place),
+            None if experiment == Experiment::Baseline => self.baseline_at(&arms.control, timeouts, context),
             None => {
-                self.rss_at(&RssPlan { arms, timeouts, pairs: Rss::DEFAULT_PAIRS, settle_ms: plan.settle_ms }, place)
+                self.rss_at(&RssPlan { arms, timeouts, pairs: Rss::DEFAULT_PAIRS, settle_ms: plan.settle_ms }, context)
             }
         }
     }

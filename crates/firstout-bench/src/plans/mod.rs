@@ -8,6 +8,6 @@ mod survey;
 mod tune;
 
 pub use gate::GatePlan;
-pub use pairs::{Comparison, RssPlan};
+pub use pairs::{Comparison, Exploring, RssPlan};
 pub use survey::SurveyPlan;
 pub use tune::TunePlan;

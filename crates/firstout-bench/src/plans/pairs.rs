@@ -1,28 +1,42 @@
-//! `compare` and `rss`: control and candidate back to back, until the plan is done or a pair is invalid.
+//! `compare` and `rss`: pairs of control and candidate, for as long as the result asks for them.
 
 use std::time::Duration;
 
-use firstout_results::modes::{Order, Pair, Paired, PairedConfig, Pairs, Rss};
-use firstout_results::{Arms, Artifact, Body, Metric, Protocol, Timeouts};
+use firstout_process::ReservedCore;
+use firstout_results::modes::{Budget, ExplorationConfig, NoWork, Paired, PairedConfig, Rss};
+use firstout_results::{Arms, Artifact, Body, Metric, NetworkKind, Protocol, Schedule, Timeouts};
 
-use crate::bench::Place;
+use crate::arm::Arm;
+use crate::bench::RunContext;
 use crate::harness::{Halt, Harness};
-use crate::sample::{Sample, Script, Slot};
-use crate::subject::{require_distinct, variants};
-use crate::{Bench, BenchError, ResultFolder, Subject};
+use crate::sample::{SampleSpec, Script};
+use crate::target::{require_distinct, variants};
+use crate::{Bench, BenchError, ResolvedTarget, ResultFolder};
+
+/// The arm ahead starts this share of the control's wait earlier. A shorter lead hides more of a small change, and a
+/// longer one adds noise: with gemini, 3% doubles it.
+const LEAD_SHARE: f64 = 0.008;
 
 /// A checked plan for `compare`.
 pub struct Comparison {
-    pub(super) arms: Arms<Subject>,
+    pub(super) arms: Arms<ResolvedTarget>,
     pub(super) protocol: Protocol,
     pub(super) pairs: usize,
-    /// The primary metric of an exploratory run.
-    pub(super) explored: Option<Metric>,
+    /// `None` for a formal one.
+    pub(super) exploring: Option<Exploring>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Exploring {
+    pub metric: Metric,
+    pub wait_only: bool,
+    pub budget: Option<Budget>,
+    pub time_limit: Option<Duration>,
 }
 
 /// A checked plan for `rss`.
 pub struct RssPlan {
-    pub(super) arms: Arms<Subject>,
+    pub(super) arms: Arms<ResolvedTarget>,
     pub(super) timeouts: Timeouts,
     pub(super) pairs: usize,
     pub(super) settle_ms: u64,
@@ -30,10 +44,11 @@ pub struct RssPlan {
 
 impl Comparison {
     /// Each dwell has one number of pairs, so that a diagnostic cannot pass for a decision.
-    pub fn formal(arms: Arms<Subject>, protocol: Protocol, pairs: Option<usize>) -> Result<Self, BenchError> {
+    pub fn formal(arms: Arms<ResolvedTarget>, protocol: Protocol, pairs: Option<usize>) -> Result<Self, BenchError> {
         let dwell = protocol.post_session_dwell_ms;
-        let refuse =
-            |why| Err(BenchError::Plan(format!("a formal comparison {why}. For other plans, use `compare --explore`")));
+        let refuse = |why| {
+            Err(BenchError::Plan(format!("a formal comparison {why}. For other plans, use `compare` without --formal")))
+        };
         let required = match dwell {
             0 | 100 => 30,
             500 => 10,
@@ -43,107 +58,76 @@ impl Comparison {
             return refuse(format!("at a dwell of {dwell} ms takes {required} pairs, and not {pairs}"));
         }
         require_distinct(arms.as_ref())?;
-        Ok(Self { arms, protocol, pairs: required, explored: None })
+        Ok(Self { arms, protocol, pairs: required, exploring: None })
     }
 
     pub fn exploratory(
-        arms: Arms<Subject>,
+        arms: Arms<ResolvedTarget>,
         protocol: Protocol,
         pairs: usize,
-        metric: Metric,
+        exploring: Exploring,
     ) -> Result<Self, BenchError> {
-        for (_, subject) in arms.as_ref().named() {
-            if !metric.can_be_measured(subject.variant.transport) {
-                let name = &subject.variant.name;
+        let metric = exploring.metric;
+        for (_, target) in arms.as_ref().named() {
+            if !metric.can_be_measured(target.variant.transport) {
+                let name = &target.variant.name;
                 return Err(BenchError::Plan(format!(
                     "the transport of {name} has no {metric}. Choose another --metric"
                 )));
             }
         }
-        Ok(Self { arms, protocol, pairs, explored: Some(metric) })
+        Ok(Self { arms, protocol, pairs, exploring: Some(exploring) })
     }
 }
 
 impl RssPlan {
-    pub fn new(arms: Arms<Subject>, timeouts: Timeouts, pairs: usize, settle_ms: u64) -> Result<Self, BenchError> {
+    pub fn new(
+        arms: Arms<ResolvedTarget>,
+        timeouts: Timeouts,
+        pairs: usize,
+        settle_ms: u64,
+    ) -> Result<Self, BenchError> {
         require_distinct(arms.as_ref())?;
         Ok(Self { arms, timeouts, pairs, settle_ms })
     }
 }
 
-/// A result that is made of pairs.
-pub(super) trait PairPlan {
-    fn warmup_pairs(&self) -> usize;
-    fn next_pair(&self) -> Option<Pair>;
-    fn samples(&mut self) -> &mut Pairs;
-    /// What to save for the samples so far.
-    fn body(&self) -> Body;
-}
-
-impl PairPlan for Paired {
-    fn warmup_pairs(&self) -> usize {
-        self.config.warmup_pairs
-    }
-
-    fn next_pair(&self) -> Option<Pair> {
-        Self::next_pair(self)
-    }
-
-    fn samples(&mut self) -> &mut Pairs {
-        &mut self.samples
-    }
-
-    fn body(&self) -> Body {
-        Body::Paired(self.clone())
-    }
-}
-
-impl PairPlan for Rss {
-    fn warmup_pairs(&self) -> usize {
-        self.config.warmup_pairs
-    }
-
-    fn next_pair(&self) -> Option<Pair> {
-        let taken = self.samples.pairs.len();
-        self.config.order.get(taken).map(|order| Pair::new(taken + 1, *order))
-    }
-
-    fn samples(&mut self) -> &mut Pairs {
-        &mut self.samples
-    }
-
-    fn body(&self) -> Body {
-        Body::Rss(self.clone())
-    }
-}
-
-/// Takes the warm-up pairs, and then measured ones for as long as `plan` wants them.
-pub(super) async fn take_pairs(
+/// Takes the pairs that the saved body asks for. It asks for some to run together only if there is a `core`.
+pub(super) fn take_pairs(
     harness: &mut Harness<'_>,
-    plan: &mut impl PairPlan,
-    arms: Arms<Sample<'_>>,
+    arms: &mut Arms<Arm>,
+    core: Option<&ReservedCore>,
 ) -> Result<(), Halt> {
-    harness.save(plan.body())?;
-    while plan.samples().all_valid() {
-        let warmup_index = plan.samples().warmups.len() + 1;
-        let measured = warmup_index > plan.warmup_pairs();
-        let next =
-            if measured { plan.next_pair() } else { Some(Pair::new(warmup_index, Order::alternating(warmup_index))) };
-        let Some(mut pair) = next else { break };
-        let index = pair.pair_index;
-        for (position, (variant, sample)) in pair.order.arrange(arms).into_iter().enumerate() {
-            let slot = Slot { variant, measured, index, pair_index: Some(index), position: Some(position + 1) };
-            pair.record(harness.take(sample, slot).await?);
-            let taken = if measured { &mut plan.samples().pairs } else { &mut plan.samples().warmups };
-            taken.truncate(index - 1);
-            taken.push(pair.clone());
-            harness.save(plan.body())?;
-            if harness.is_tainted() {
-                break;
+    while let Some(pair) = harness.recorder.body().next_pair() {
+        let [(_, first), (_, second)] =
+            pair.order.arrange(Arms { control: &mut arms.control, candidate: &mut arms.candidate });
+        let [first_run, second_run] = pair.blank_runs();
+        if let Some(core) = core.filter(|_| pair.schedule == Schedule::Together) {
+            let lead = lead(harness.recorder.body());
+            harness.take_together([(first, &first_run), (second, &second_run)], *core, lead)?;
+        } else {
+            harness.take(first, &first_run)?;
+            if !harness.is_tainted {
+                harness.take(second, &second_run)?;
             }
         }
     }
     Ok(())
+}
+
+/// From the first pair in turn, so that it is the same for the whole run.
+fn lead(body: &Body) -> Duration {
+    let first = body.processes().into_iter().find(|run| run.measured).and_then(|run| run.metric(Metric::PRIMARY));
+    Duration::from_secs_f64(LEAD_SHARE * first.unwrap_or(0.0) / 1e3)
+}
+
+pub(super) fn two_arms(harness: &mut Harness<'_>, specs: Arms<SampleSpec>) -> Result<Arms<Arm>, BenchError> {
+    Ok(Arms { control: harness.arm(specs.control)?, candidate: harness.arm(specs.candidate)? })
+}
+
+/// A fixed seed would give every run one order of the arms, with which the host's drift could line up.
+pub(super) fn new_seed() -> u32 {
+    uuid::Uuid::new_v4().as_fields().0
 }
 
 impl Bench {
@@ -155,31 +139,55 @@ impl Bench {
         self.rss_at(plan, folder.into())
     }
 
-    pub(super) fn compare_at(&self, plan: &Comparison, place: Place<'_>) -> Result<Artifact, BenchError> {
-        self.run(place, async |harness| {
-            let arms = harness.with_caches(plan.arms.as_ref());
-            let mut config = PairedConfig::formal(plan.protocol.clone(), variants(arms.as_ref()), plan.pairs);
-            if let Some(metric) = plan.explored {
-                // A seed that never changed would be a fixed order again.
-                config = config.exploring(metric, uuid::Uuid::new_v4().as_fields().0);
+    pub(super) fn compare_at(&self, plan: &Comparison, context: RunContext<'_>) -> Result<Artifact, BenchError> {
+        self.run(context, |harness| {
+            let is_formal = plan.exploring.is_none();
+            let targets =
+                plan.arms.as_ref().map(|target| if is_formal { harness.with_cache(target) } else { target.clone() });
+            let mut config = PairedConfig::formal(plan.protocol.clone(), variants(targets.as_ref()), plan.pairs);
+            let mut core = None;
+            if let Some(exploring @ Exploring { metric, budget, time_limit, .. }) = plan.exploring {
+                let reserved = self.core_to_share(exploring);
+                let time_limit_ms = time_limit.map(|limit| limit.as_secs_f64() * 1e3);
+                config = config.exploring(metric, new_seed());
+                config.exploration = Some(ExplorationConfig { no_work: reserved.err(), budget, time_limit_ms });
+                core = reserved.ok();
             }
-            harness.expect(2 * (config.warmup_pairs + plan.pairs));
-            let sample = |subject| Sample { subject, protocol: &plan.protocol, script: Script::Turns { sessions: 1 } };
-            take_pairs(harness, &mut Paired::new(config), arms.as_ref().map(sample)).await
+            let pairs = config.warmup_pairs + plan.pairs * if core.is_some() { 2 } else { 1 };
+            harness.expect(2 * pairs, plan.exploring.and_then(|exploring| exploring.time_limit));
+            harness.recorder.save(Body::Paired(Paired::new(config)))?;
+            let specs = targets.map(|target| SampleSpec::new(target, &plan.protocol, Script::Turns { sessions: 1 }));
+            let mut arms = two_arms(harness, specs)?;
+            take_pairs(harness, &mut arms, core.as_ref())
         })
     }
 
-    pub(super) fn rss_at(&self, plan: &RssPlan, place: Place<'_>) -> Result<Artifact, BenchError> {
-        self.run(place, async |harness| {
-            let (arms, protocol) = (harness.with_caches(plan.arms.as_ref()), Protocol::new(0, plan.timeouts));
-            let mut rss = Rss::new(protocol.clone(), variants(arms.as_ref()), plan.pairs, plan.settle_ms);
+    fn core_to_share(&self, exploring: Exploring) -> Result<ReservedCore, NoWork> {
+        if exploring.wait_only || exploring.metric != Metric::PRIMARY {
+            Err(NoWork::NotWanted)
+        } else if std::thread::available_parallelism().is_ok_and(|cores| cores.get() == 1) {
+            Err(NoWork::OneCore)
+        } else if self.network != NetworkKind::LoopbackOnly {
+            Err(NoWork::SharedNetwork)
+        } else {
+            // Two runs on one machine seldom draw the same core.
+            ReservedCore::choose(new_seed() as usize).map_err(|_| NoWork::NoAffinity)
+        }
+    }
+
+    pub(super) fn rss_at(&self, plan: &RssPlan, context: RunContext<'_>) -> Result<Artifact, BenchError> {
+        self.run(context, |harness| {
+            let (targets, protocol) =
+                (plan.arms.as_ref().map(|target| harness.with_cache(target)), Protocol::new(0, plan.timeouts));
+            let rss = Rss::new(protocol.clone(), variants(targets.as_ref()), plan.pairs, plan.settle_ms);
             let script = Script::Idle {
                 session_counts: rss.config.session_counts,
                 settle: Duration::from_millis(plan.settle_ms),
             };
-            harness.expect(2 * (rss.config.warmup_pairs + plan.pairs));
-            take_pairs(harness, &mut rss, arms.as_ref().map(|subject| Sample { subject, protocol: &protocol, script }))
-                .await
+            harness.expect(2 * (rss.config.warmup_pairs + plan.pairs), None);
+            harness.recorder.save(Body::Rss(rss))?;
+            let mut arms = two_arms(harness, targets.map(|target| SampleSpec::new(target, &protocol, script)))?;
+            take_pairs(harness, &mut arms, None)
         })
     }
 }

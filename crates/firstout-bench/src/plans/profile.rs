@@ -11,40 +11,38 @@ use firstout_results::{Artifact, Body, ProcessRun, Protocol, Text, Timeouts};
 
 use crate::clock::Clock;
 use crate::disclosure::quote;
-use crate::sample::{Observer, Sample, Script, Slot};
-use crate::{Bench, BenchError, ResultFolder, Subject};
+use crate::sample::{Listener, Probe, SampleSpec, Script, blank_run};
+use crate::{Bench, BenchError, ResolvedTarget, ResultFolder};
 
 impl Bench {
     pub fn profile(
         &self,
-        subject: &Subject,
-        timeouts: Timeouts,
+        target: &ResolvedTarget,
+        protocol: &Protocol,
         folder: &ResultFolder,
     ) -> Result<Artifact, BenchError> {
         let began = file_clock();
-        self.run(folder.into(), async |harness| {
-            let protocol = Protocol::new(0, timeouts);
-            let sample = Sample { subject, protocol: &protocol, script: Script::Turns { sessions: 2 } };
-            let mut profiled = Profiled::new(protocol.clone(), subject.variant.clone());
-            harness.expect(2);
+        self.run(folder.into(), |harness| {
+            let mut profiled = Profiled::new(protocol.clone(), target.variant.clone());
+            let mut arm = harness.arm(SampleSpec::new(target.clone(), protocol, Script::Turns { sessions: 2 }))?;
+            harness.expect(2, None);
             // The warm-up is watched too: if it fails, where it got stuck is what the user came for.
             for measured in [false, true] {
-                harness.save(Body::Profile(profiled.clone()))?;
+                harness.recorder.save(Body::Profile(profiled.clone()))?;
                 let mut watcher = Watcher::default();
-                let slot = Slot { variant: &subject.variant.name, measured, index: 1, ..Slot::default() };
-                let mut run = harness.take_observed(sample, slot, &mut watcher).await?;
+                let mut run = harness.take_probed(&mut arm, &blank_run(target, measured, 1), &mut watcher)?;
                 if !measured && run.is_valid() {
                     profiled.warmup_runs.push(run);
                     continue;
                 }
                 match watcher.seen.transpose() {
-                    Ok(seen) => profiled.timeline = seen.map(|seen| seen.timeline(&run, timeouts, began)),
+                    Ok(seen) => profiled.timeline = seen.map(|seen| seen.timeline(&run, protocol.timeouts_ms, began)),
                     Err(error) => drop(run.failure.get_or_insert(error.into())),
                 }
                 profiled.runs.push(run);
                 break;
             }
-            Ok(harness.save(Body::Profile(profiled))?)
+            Ok(harness.recorder.save(Body::Profile(profiled))?)
         })
     }
 }
@@ -63,16 +61,17 @@ struct Seen {
     profile: Option<Profile>,
 }
 
-impl Observer for Watcher {
+impl Probe for Watcher {
     fn initialize_meta(&self) -> Option<serde_json::Value> {
         Some(firstout_profile::request_meta())
     }
 
-    fn prepared(&mut self, keeper_pid: u32) {
+    fn prepared(&mut self, keeper_pid: u32) -> io::Result<Option<Listener>> {
         self.sampler = Some(Sampler::start(keeper_pid));
+        Ok(None)
     }
 
-    fn finished(&mut self, clock: Clock, initialize_result: Option<&str>) {
+    fn finished(&mut self, _: &mut ProcessRun, clock: Clock, initialize_result: Option<&str>) {
         let (ended, wall) = (Instant::now(), SystemTime::now());
         self.seen = self.sampler.take().map(|sampler| {
             let (spawned_at, recording) = (wall - (ended - clock.spawn), sampler?.finish()?);

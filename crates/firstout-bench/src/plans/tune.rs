@@ -3,24 +3,21 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use firstout_results::modes::{DeclaredRemedy, Pair, Paired, PairedConfig, Pairs, Setup, Trial, Tune, TuneConfig};
-use firstout_results::{Arms, Artifact, Body, Metric, Protocol, Status, Text};
+use firstout_results::modes::{DeclaredRemedy, Paired, PairedConfig, Setup, Trial, Tune, TuneConfig};
+use firstout_results::{Arms, Artifact, Body, Metric, Protocol, SampleState, Status, Text};
 use firstout_targets::{Remedy, Target, Transport};
 
-use super::pairs::{PairPlan, take_pairs};
+use super::pairs::{new_seed, take_pairs, two_arms};
 use crate::disclosure::{quote, quote_word};
 use crate::harness::{Halt, Harness};
-use crate::sample::{Sample, Script};
-use crate::subject::variants;
-use crate::{Bench, BenchError, ResultFolder, Subject};
-
-/// One launch sets up each arm's home and fills its cache.
-const WARMUP_PAIRS: usize = 1;
+use crate::sample::{SampleSpec, Script};
+use crate::target::variants;
+use crate::{Bench, BenchError, ResolvedTarget, ResultFolder};
 
 /// A checked plan for `tune`.
 pub struct TunePlan {
     target: Target,
-    control: Subject,
+    control: ResolvedTarget,
     remedies: Vec<(String, Remedy)>,
     protocol: Protocol,
     max_pairs: usize,
@@ -45,7 +42,13 @@ impl TunePlan {
             return refuse(format!("{name} has no remedy {unknown:?}. It has: {}", names.join(", ")));
         }
         remedies.retain(|(name, _)| only.is_empty() || only.contains(name));
-        let plan = Self { control: Subject::new(target.clone())?, target, remedies, protocol, max_pairs };
+        let plan = Self {
+            control: ResolvedTarget::new(target.clone())?,
+            target,
+            remedies,
+            protocol: protocol.starting_from(SampleState::Accumulating),
+            max_pairs,
+        };
         let declared = plan.config().remedies;
         match declared.iter().map(|remedy| remedy.skipped.as_ref().map(Text::whole)).collect::<Option<Vec<_>>>() {
             Some(reasons) => refuse(format!("no remedy fits: {}", reasons.join("; "))),
@@ -74,12 +77,13 @@ impl TunePlan {
     }
 
     /// The target with these remedies, and how a user would start it so.
-    fn candidate(&self, names: &[String]) -> Result<(Subject, Setup), BenchError> {
+    fn candidate(&self, names: &[String]) -> Result<(ResolvedTarget, Setup), BenchError> {
         let chosen = self.chosen(names);
         let mut target = self.target.with_remedies(&chosen).map_err(BenchError::Plan)?;
         target.name = format!("{} with {}", target.name, names.join(" + "));
         // The control's credentials cover the remedies, and leave their other values to be shown.
-        let candidate = Subject { credentials: self.control.credentials.clone(), ..Subject::new(target)? };
+        let candidate =
+            ResolvedTarget { credentials: self.control.credentials.clone(), ..ResolvedTarget::new(target)? };
         let quote = |word| quote_word(word, &candidate.variant.cli_path);
         // The target's own variables are left out: they point the agent at the fake Provider.
         let added =
@@ -92,50 +96,37 @@ impl TunePlan {
         Ok((candidate, setup))
     }
 
-    async fn run_trial(&self, harness: &mut Harness<'_>, tune: &mut Tune, names: Vec<String>) -> Result<(), Halt> {
+    fn run_trial(&self, harness: &mut Harness<'_>, mut tune: Tune, names: Vec<String>) -> Result<(), Halt> {
         let (chosen, (mut candidate, setup)) = (self.chosen(&names), self.candidate(&names)?);
         if chosen.iter().any(|remedy| remedy.compile_cache) {
             candidate = harness.with_cache(&candidate);
         }
-        let arms = Arms { control: &self.control, candidate: &candidate };
-        harness.move_in(arms.control, &self.protocol, false)?;
-        harness.move_in(arms.candidate, &self.protocol, chosen.iter().any(|remedy| remedy.uses_spare))?;
-
-        let config = PairedConfig::formal(self.protocol.clone(), variants(arms), self.max_pairs);
-        let config = config.exploring(Metric::PRIMARY, uuid::Uuid::new_v4().as_fields().0);
-        let comparison = Paired::new(PairedConfig { warmup_pairs: WARMUP_PAIRS, waits_for_stages: false, ..config });
+        let targets = Arms { control: self.control.clone(), candidate };
+        let config = PairedConfig::formal(self.protocol.clone(), variants(targets.as_ref()), self.max_pairs);
+        let comparison = Paired::new(config.exploring(Metric::PRIMARY, new_seed()));
+        let pairs = comparison.config.warmup_pairs + self.max_pairs;
         tune.trials.push(Trial { remedies: names, setup, comparison });
         // Each remedy alone, and two combinations.
-        let trials_left = (self.remedies.len() + 3).saturating_sub(tune.trials.len());
-        harness.expect(trials_left * 2 * (WARMUP_PAIRS + self.max_pairs));
-        let sample = |subject| Sample { subject, protocol: &self.protocol, script: Script::Turns { sessions: 1 } };
-        take_pairs(harness, tune, arms.map(sample)).await?;
-        Ok(harness.move_out()?)
+        harness.expect((self.remedies.len() + 3).saturating_sub(tune.trials.len()) * 2 * pairs, None);
+        harness.recorder.save(Body::Tune(tune))?;
+
+        let mut specs = targets.map(|target| SampleSpec::new(target, &self.protocol, Script::Turns { sessions: 1 }));
+        specs.candidate.uses_spare = chosen.iter().any(|remedy| remedy.uses_spare);
+        let mut arms = two_arms(harness, specs)?;
+        take_pairs(harness, &mut arms, None)?;
+        if !harness.is_tainted {
+            arms.control
+                .remove_home()
+                .and(arms.candidate.remove_home())
+                .map_err(BenchError::harness("remove a home"))?;
+        }
+        Ok(())
     }
 }
 
 fn users_cache() -> PathBuf {
     let chosen = std::env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
     chosen.unwrap_or_else(|| std::env::home_dir().unwrap_or_default().join(".cache"))
-}
-
-/// Its pairs are those of its latest trial.
-impl PairPlan for Tune {
-    fn warmup_pairs(&self) -> usize {
-        WARMUP_PAIRS
-    }
-
-    fn next_pair(&self) -> Option<Pair> {
-        self.trials.last()?.comparison.next_pair()
-    }
-
-    fn samples(&mut self) -> &mut Pairs {
-        &mut self.trials.last_mut().expect("a trial has been begun").comparison.samples
-    }
-
-    fn body(&self) -> Body {
-        Body::Tune(self.clone())
-    }
 }
 
 impl Bench {
@@ -154,11 +145,13 @@ impl Bench {
                 trial.setup = plan.candidate(&trial.remedies)?.1;
             }
         }
-        self.run(folder.into(), async |harness| {
-            harness.mask_in_reports(&plan.control);
-            harness.save(tune.body())?;
-            while let Some(names) = tune.next_trial().filter(|_| !harness.is_tainted()) {
-                plan.run_trial(harness, &mut tune, names).await?;
+        self.run(folder.into(), |harness| {
+            harness.recorder.credentials.add_all(&plan.control.credentials);
+            harness.recorder.save(Body::Tune(tune))?;
+            while let Body::Tune(tune) = harness.recorder.body()
+                && let Some(names) = tune.next_trial().filter(|_| !harness.is_tainted)
+            {
+                plan.run_trial(harness, tune.clone(), names)?;
             }
             Ok(())
         })

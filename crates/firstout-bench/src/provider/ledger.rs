@@ -4,13 +4,14 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Instant;
 
-use firstout_results::{Failure, FailureCode, ProviderRequest, RequestRole, Text, text};
+use firstout_results::{Failure, FailureCode, Milestone, ProviderRequest, RequestRole, Text, text};
 use firstout_targets::{Settings, SideRequest};
 use tokio::sync::watch;
 
 use super::request::Request;
 use crate::clock::Clock;
 use crate::disclosure::{quote, quote_route};
+use crate::sample::Listener;
 
 pub(crate) struct Rules {
     /// `None` while the sessions are to stay idle, when no declaration excuses a request.
@@ -38,6 +39,8 @@ struct Book {
     rules: Rules,
     limit: usize,
     prompt: Option<String>,
+    /// Hears of the measured request.
+    listener: Option<Listener>,
     /// Where the entries since that prompt begin.
     turn_start: usize,
     entries: Vec<Entry>,
@@ -61,17 +64,20 @@ pub(crate) struct TurnRequests {
 
 impl Ledger {
     pub(super) fn new(rules: Rules, limit: usize) -> Self {
-        let book = Book { rules, limit, prompt: None, turn_start: 0, entries: Vec::new(), violation: None };
+        let book =
+            Book { rules, limit, prompt: None, listener: None, turn_start: 0, entries: Vec::new(), violation: None };
         Self(Arc::new(watch::Sender::new(book)))
     }
 
     /// Allows one measured request, which must carry `prompt`.
-    pub(crate) fn expect(&self, prompt: &str) {
-        self.change(|book| (book.prompt, book.turn_start) = (Some(prompt.into()), book.entries.len()));
+    pub(crate) fn expect(&self, prompt: &str, listener: Option<Listener>) {
+        self.change(|book| {
+            (book.prompt, book.listener, book.turn_start) = (Some(prompt.into()), listener, book.entries.len());
+        });
     }
 
     pub(super) fn admit(&self, request: &Request, arrival: Instant) -> (usize, RequestRole) {
-        self.change(|book| {
+        let (index, role, listener) = self.change(|book| {
             let (role, declared_as) = book.judge(request).unwrap_or_else(|message| {
                 book.violation.get_or_insert(FailureCode::ProviderRequestCountMismatch.because(message));
                 (RequestRole::Unexpected, None)
@@ -90,8 +96,12 @@ impl Ledger {
                 ready: None,
             };
             book.entries.extend((index <= book.limit).then_some(Entry { request, arrival, ready: None }));
-            (index, role)
-        })
+            (index, role, book.listener.clone())
+        });
+        if let Some(listener) = listener.filter(|_| role == RequestRole::Measured) {
+            listener(Milestone::Request);
+        }
+        (index, role)
     }
 
     /// Called before the first byte of the response, so that whatever it causes finds the stamp in place.
@@ -121,6 +131,11 @@ impl Ledger {
 
     pub(crate) fn violation(&self) -> Option<Failure> {
         self.0.borrow().violation.clone()
+    }
+
+    /// A kept Provider's next launch starts without it.
+    pub(crate) fn take_violation(&self) -> Option<Failure> {
+        self.change(|book| book.violation.take())
     }
 
     pub(crate) async fn violated(&self) -> Failure {
@@ -238,7 +253,7 @@ mod tests {
     #[test]
     fn one_measured_request_is_allowed_among_declared_ones() {
         let ledger = ledger(false);
-        ledger.expect("P");
+        ledger.expect("P", None);
         assert_eq!(admit(&ledger, &json!({ "tools": [] })), RequestRole::Side);
         assert_eq!(admit(&ledger, &json!({})), RequestRole::Measured);
         assert_eq!((ledger.violation(), ledger.turn().undeclared_count), (None, 1));
@@ -254,7 +269,7 @@ mod tests {
             (json!({ "messages": answered }), "tools = true, json = false, after_answer = true }"),
         ] {
             let ledger = ledger(false);
-            ledger.expect("P");
+            ledger.expect("P", None);
             assert_eq!(admit(&ledger, &changes), RequestRole::Unexpected);
             assert!(fault(&ledger).contains(expected), "{}", fault(&ledger));
         }
@@ -263,7 +278,7 @@ mod tests {
     #[test]
     fn a_side_request_that_was_taken_for_the_measured_one_gets_the_declaration() {
         let ledger = ledger(false);
-        ledger.expect("P");
+        ledger.expect("P", None);
         assert_eq!(admit(&ledger, &json!({ "stream": false })), RequestRole::Measured);
         admit(&ledger, &json!({}));
         assert!(fault(&ledger).ends_with("NAME = { stream = false }"));

@@ -14,7 +14,7 @@ const PACE_MS: u64 = 40;
 fn provider() -> Provider {
     let protocol = Protocol { provider_pace_ms: Some(PACE_MS), ..Protocol::new(0, Timeouts::new(None)) };
     let provider = Provider::start(Rules::new(&Settings::default(), false), &protocol).unwrap();
-    provider.ledger.expect("P");
+    provider.ledger.expect("P", None);
     provider
 }
 

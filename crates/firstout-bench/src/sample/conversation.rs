@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use firstout_results::turn::{Output, OutputKind, Turn};
-use firstout_results::{Failure, FailureCode, ProcessRun, Session, SessionTimestamps, Text, text};
+use firstout_results::{Failure, FailureCode, Milestone, ProcessRun, Schedule, Session, SessionTimestamps, Text, text};
 use serde_json::Value;
 
 use super::{Launcher, Script, tree};
@@ -32,14 +32,14 @@ impl<'a> Conversation<'a> {
     }
 
     pub(super) async fn hold<D: Driver>(&mut self, driver: &mut D) -> Result<(), Failure> {
-        let sample = self.launcher.sample;
+        let spec = self.launcher.spec;
         let booted =
-            within(sample.protocol.timeouts_ms.boot, FailureCode::DaemonBootTimeout, D::BOOT_SIGN, driver.boot())
-                .await?;
+            within(spec.protocol.timeouts_ms.boot, FailureCode::DaemonBootTimeout, D::BOOT_SIGN, driver.boot()).await?;
         self.run.timestamps.daemon_ready = Some(self.clock.ms(booted.at));
         self.initialize_result = booted.initialize_result;
+        self.feed.announce(Milestone::Booted);
 
-        if let Script::Idle { session_counts, settle } = sample.script {
+        if let Script::Idle { session_counts, settle } = spec.script {
             for count in session_counts {
                 while self.run.sessions.len() < count {
                     self.open_session(driver).await?;
@@ -50,13 +50,16 @@ impl<'a> Conversation<'a> {
         }
         for prompt in self.launcher.prompts {
             let (session, ready) = self.open_session(driver).await?;
-            sleep_precisely_until(ready + Duration::from_millis(sample.protocol.post_session_dwell_ms)).await;
+            sleep_precisely_until(ready + Duration::from_millis(spec.protocol.post_session_dwell_ms)).await;
             self.take_turn(driver, &session, prompt).await?;
-            match sample.script {
+            match spec.script {
                 Script::ColdAndWarm => {
-                    tree::check_acp_child(self.keeper_pid, &sample.subject.settings, self.run).await?;
+                    tree::check_acp_child(self.keeper_pid, &spec.target.settings, self.run).await?;
                 }
-                _ if self.run.resources.is_empty() => self.run.resources.push(tree::resources(self.keeper_pid, 1)?),
+                // Reading takes a while, in which this arm would slow the other down.
+                _ if self.run.resources.is_empty() && self.run.schedule == Schedule::InTurn => {
+                    self.run.resources.push(tree::resources(self.keeper_pid, 1)?);
+                }
                 _ => {}
             }
         }
@@ -75,8 +78,7 @@ impl<'a> Conversation<'a> {
     /// Records how it ended, and returns the result of `initialize`.
     pub(super) fn finish(mut self, ending: Result<(), Failure>) -> Option<String> {
         if let Err(mut failure) = ending {
-            let is_optional =
-                matches!(self.launcher.sample.script, Script::Turns { .. }) && self.run.sessions.len() > 1;
+            let is_optional = matches!(self.launcher.spec.script, Script::Turns { .. }) && self.run.sessions.len() > 1;
             if is_optional && failure.code == FailureCode::SessionCreateFailed {
                 failure.message = text!(
                     "{}. The first session worked: for an agent that serves only one, use `measure --sessions 1`",
@@ -105,7 +107,7 @@ impl<'a> Conversation<'a> {
 
     /// Returns its id, and the instant from which the dwell counts.
     async fn open_session(&mut self, driver: &mut impl Driver) -> Result<(String, Instant), Failure> {
-        let timeouts = self.launcher.sample.protocol.timeouts_ms;
+        let timeouts = self.launcher.spec.protocol.timeouts_ms;
         self.run.sessions.push(Session { ordinal: self.run.sessions.len() + 1, ..Session::default() });
         self.stamp(Some(Instant::now()), |at| &mut at.session_create_start);
         let creating = within(
@@ -120,6 +122,7 @@ impl<'a> Conversation<'a> {
         }
         self.session().session_id = Some(Text::private(&id));
         self.stamp(Some(ready), |at| &mut at.session_ready);
+        self.feed.announce(Milestone::SessionReady);
         let opening = within(
             timeouts.sse_ready,
             FailureCode::SseConnectTimeout,
@@ -132,7 +135,7 @@ impl<'a> Conversation<'a> {
     }
 
     async fn take_turn(&mut self, driver: &mut impl Driver, session: &str, prompt: &str) -> Result<(), Failure> {
-        let timeouts = self.launcher.sample.protocol.timeouts_ms;
+        let timeouts = self.launcher.spec.protocol.timeouts_ms;
         self.feed.begin(session, prompt, self.clock);
         self.stamp(Some(Instant::now()), |at| &mut at.prompt_start);
         let accepting = within(
@@ -184,7 +187,7 @@ impl<'a> Conversation<'a> {
     }
 
     fn check_answer(&self, turn: &Turn) -> Result<(), Failure> {
-        let expected = &self.launcher.sample.protocol.expected_answer;
+        let expected = &self.launcher.spec.protocol.expected_answer;
         let is_real = self.launcher.ledger.is_none();
         let stop_reason = turn.terminal.as_ref().and_then(|terminal| terminal.stop_reason.as_ref()).map(Text::whole);
         let is_right = if is_real {

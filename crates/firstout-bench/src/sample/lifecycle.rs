@@ -3,14 +3,14 @@
 use std::time::{Duration, Instant};
 
 use firstout_acp::FrameReader;
-use firstout_process::{Cleanup, Exit, Keeper, Pipes, Scratch, Tail};
-use firstout_results::{CleanupEvidence, Credentials, Failure, FailureCode, ProcessRun, Text, Transport, text};
+use firstout_process::{Cleanup, Exit, Keeper, Pipes, Tail};
+use firstout_results::{CleanupEvidence, Failure, FailureCode, ProcessRun, SampleState, Text, Transport, text};
 use serde_json::json;
 use tokio::time::timeout;
 
 use super::conversation::Conversation;
-use super::{Observer, Sample};
-use crate::bench::Interrupts;
+use super::{Probe, SampleSpec};
+use crate::arm::Surroundings;
 use crate::clock::{Clock, within};
 use crate::disclosure::quote;
 use crate::drivers::{Driver, Feed, Http, Noise, Stdio, gone_before_close};
@@ -19,35 +19,30 @@ use crate::sandbox::Sandbox;
 
 /// How long the end of a stream and the exit of its process may lie apart, in either order.
 const LAST_WORDS: Duration = Duration::from_millis(500);
-/// Node writes its compile cache only when it exits by itself, so a warm-up gets this long to do so.
+/// Node writes its compile cache only when it exits by itself, so a warm-up whose state is kept gets this long to do so.
 const CACHE_FLUSH: Duration = Duration::from_secs(2);
 
 /// All that one launch needs. A sandbox may be launched in more than once.
 pub(crate) struct Launcher<'a> {
-    pub(crate) sample: Sample<'a>,
+    pub(crate) spec: &'a SampleSpec,
     pub(crate) sandbox: &'a Sandbox,
-    pub(crate) scratch: &'a Scratch,
     /// `None` with a real Provider.
     pub(crate) ledger: Option<&'a Ledger>,
     /// One for each turn.
     pub(crate) prompts: &'a [String],
-    pub(crate) interrupts: &'a Interrupts,
-    pub(crate) credentials: &'a Credentials,
+    pub(crate) around: Surroundings<'a>,
 }
 
 impl Launcher<'_> {
-    /// Fills in `run`. Returns the keeper if its tree could not be verified as gone.
-    pub(crate) async fn launch(
-        &self,
-        run: &mut ProcessRun,
-        observer: &mut impl Observer,
-    ) -> Result<Option<Keeper>, Failure> {
-        let Sample { subject, protocol, .. } = self.sample;
-        let (sandbox, settings, limits) = (self.sandbox, &subject.settings, protocol.limits);
-        let launch = sandbox.launch(subject, Duration::from_millis(protocol.timeouts_ms.grace));
-        let (mut keeper, Pipes { stdin, stdout, stderr }) = Keeper::start(launch, Some(self.scratch)).await?;
+    /// Fills in `run`. True if its tree is known to be gone.
+    pub(crate) async fn launch(&self, run: &mut ProcessRun, probe: &mut impl Probe) -> Result<bool, Failure> {
+        let SampleSpec { target, protocol, .. } = self.spec;
+        let (sandbox, settings, limits) = (self.sandbox, &target.settings, protocol.limits);
+        let launch = sandbox.launch(target, Duration::from_millis(protocol.timeouts_ms.grace));
+        probe.before_keeper()?;
+        let (mut keeper, Pipes { stdin, stdout, stderr }) = Keeper::start(launch, Some(self.around.scratch)).await?;
 
-        let new_tail = || Tail::new(limits.output_tail_bytes + self.credentials.longest());
+        let new_tail = || Tail::new(limits.output_tail_bytes + self.around.credentials.longest());
         let (noise, stderr_tail) = (Noise::new(new_tail()), new_tail());
         let draining = tokio::spawn(stderr_tail.clone().drain(stderr));
         let stdout = FrameReader::with_limit(stdout, limits.message_bytes);
@@ -57,8 +52,8 @@ impl Launcher<'_> {
                 json!({ "cwd": sandbox.workspace.to_string_lossy(), "mcpServers": sandbox.mcp_servers(settings) });
             let driver = Stdio::new(stdin, stdout, feed.clone(), noise.clone(), new_session)
                 .authenticating(settings.authenticate.as_deref())
-                .with_initialize_meta(observer.initialize_meta());
-            self.drive(driver, &feed, &noise, &mut keeper, run, observer).await
+                .with_initialize_meta(probe.initialize_meta());
+            self.drive(driver, &feed, &noise, &mut keeper, run, probe).await
         } else {
             let driver = Http::new(
                 stdout,
@@ -68,19 +63,21 @@ impl Launcher<'_> {
                 &sandbox.workspace,
                 limits.message_bytes,
             );
-            self.drive(driver, &feed, &noise, &mut keeper, run, observer).await
+            self.drive(driver, &feed, &noise, &mut keeper, run, probe).await
         };
         let _ = timeout(LAST_WORDS, draining).await;
 
         if !run.is_valid() {
             let text = |tail: &Tail| {
-                let masked =
-                    self.credentials.mask_tail(&String::from_utf8_lossy(&tail.bytes()), limits.output_tail_bytes);
+                let masked = self
+                    .around
+                    .credentials
+                    .mask_tail(&String::from_utf8_lossy(&tail.bytes()), limits.output_tail_bytes);
                 Some(Text::private(masked))
             };
             (run.stdout, run.stderr) = (text(&noise.tail), text(&stderr_tail));
         }
-        Ok((!verified).then_some(keeper))
+        Ok(verified)
     }
 
     /// True if the tree is known to be gone.
@@ -91,11 +88,11 @@ impl Launcher<'_> {
         noise: &Noise,
         keeper: &mut Keeper,
         run: &mut ProcessRun,
-        observer: &mut impl Observer,
+        probe: &mut impl Probe,
     ) -> bool {
-        observer.prepared(keeper.pid());
+        let listening = probe.prepared(keeper.pid()).map(|listener| feed.tell(listener));
         let clock = Clock { spawn: Instant::now() };
-        let spawned = keeper.spawn().await;
+        let spawned = if let Err(error) = listening { Err(error) } else { keeper.spawn().await };
         run.pid = spawned.as_ref().ok().copied();
         let mut conversation = Conversation::new(self, feed, clock, keeper.pid(), run);
         let ending = match spawned {
@@ -103,20 +100,21 @@ impl Launcher<'_> {
             Err(error) => Err(FailureCode::DaemonExitedBeforeListen
                 .because(text!("cannot run the command, or the interpreter in its first line: {}", &error))),
         };
-        observer.finished(clock, conversation.finish(ending).as_deref());
+        let initialize_result = conversation.finish(ending);
+        probe.finished(run, clock, initialize_result.as_deref());
         // Before the cleanup, whose signal may cut a frame in half.
         let (lines, first) = noise.lines();
         (run.diagnostics.stdout_noise_lines, run.diagnostics.first_stdout_noise) = (lines, first.map(Text::private));
 
         let stopped = tokio::select! {
             stopped = self.stop(&mut driver, keeper, run) => stopped,
-            () = self.interrupts.reach(2) => keeper.kill().await,
+            () = self.around.interrupts.reach(2) => keeper.kill().await,
         };
         let _ = timeout(LAST_WORDS, driver.drained()).await;
         if let Some(ledger) = self.ledger {
             run.provider_requests = ledger.take_requests(clock);
             // A request may also come after the last turn.
-            run.failure = run.failure.take().or_else(|| ledger.violation());
+            run.failure = run.failure.take().or(ledger.take_violation());
         }
         run.derive_metrics();
         let verified = stopped.as_ref().is_ok_and(|cleanup| cleanup.verified);
@@ -147,7 +145,7 @@ impl Launcher<'_> {
         let ending = tokio::select! {
             biased;
             failure = violated => return Err(failure),
-            () = self.interrupts.reach(1) => return Err(FailureCode::HarnessError.because("the run was interrupted")),
+            () = self.around.interrupts.reach(1) => return Err(FailureCode::HarnessError.because("the run was interrupted")),
             ending = conversation.hold(driver) => ending,
             () = crashed => Err(conversation.code_for_exit().because("the target ended")),
         };
@@ -166,7 +164,7 @@ impl Launcher<'_> {
         run: &mut ProcessRun,
     ) -> std::io::Result<Cleanup> {
         driver.close_events().await;
-        let limit = self.sample.protocol.timeouts_ms.session_close;
+        let limit = self.spec.protocol.timeouts_ms.session_close;
         for session in &mut run.sessions {
             if let Some(id) = &session.session_id {
                 let closing = within(
@@ -184,7 +182,9 @@ impl Launcher<'_> {
                 }
             }
         }
-        let fills_cache = !run.measured && run.failure.is_none() && self.sample.subject.compile_cache.is_some();
+        let is_kept =
+            self.spec.target.compile_cache.is_some() || self.spec.protocol.state == Some(SampleState::Returning);
+        let fills_cache = !run.measured && run.failure.is_none() && is_kept;
         if driver.hang_up().await && fills_cache {
             let _ = timeout(CACHE_FLUSH, keeper.exited()).await;
         }

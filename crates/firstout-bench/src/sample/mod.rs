@@ -4,20 +4,30 @@ mod conversation;
 mod lifecycle;
 mod tree;
 
+use std::io;
+use std::sync::Arc;
 use std::time::Duration;
 
-use firstout_results::{ProcessRun, Protocol};
+use firstout_results::{Milestone, ProcessRun, Protocol};
 pub(crate) use lifecycle::Launcher;
 pub(crate) use tree::resources;
 
-use crate::Subject;
+use crate::ResolvedTarget;
 use crate::clock::Clock;
 
-#[derive(Clone, Copy)]
-pub(crate) struct Sample<'a> {
-    pub(crate) subject: &'a Subject,
-    pub(crate) protocol: &'a Protocol,
+/// How each sample of one arm is taken. The protocol says what it finds in its folders.
+pub(crate) struct SampleSpec {
+    pub(crate) target: ResolvedTarget,
+    pub(crate) protocol: Protocol,
     pub(crate) script: Script,
+    /// Whether the command is `firstout warm`, whose measured launches must be hits.
+    pub(crate) uses_spare: bool,
+}
+
+impl SampleSpec {
+    pub(crate) fn new(target: ResolvedTarget, protocol: &Protocol, script: Script) -> Self {
+        Self { target, protocol: protocol.clone(), script, uses_spare: false }
+    }
 }
 
 /// What is done with the process once it has started.
@@ -31,42 +41,43 @@ pub(crate) enum Script {
     Idle { session_counts: [usize; 3], settle: Duration },
 }
 
-/// Where a sample stands in its plan.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Slot<'a> {
-    pub(crate) variant: &'a str,
-    pub(crate) measured: bool,
-    pub(crate) index: usize,
-    pub(crate) pair_index: Option<usize>,
-    pub(crate) position: Option<usize>,
+impl Script {
+    pub(crate) fn turns(self) -> usize {
+        match self {
+            Self::Turns { sessions } => sessions,
+            Self::ColdAndWarm => 2,
+            Self::Idle { .. } => 0,
+        }
+    }
 }
 
-/// Watches a sample from outside. The plain measuring commands pass `()`, which keeps them quiet.
-pub(crate) trait Observer {
+/// Hears the end of each stage of the agent's work, on the thread that has just stamped it.
+pub(crate) type Listener = Arc<dyn Fn(Milestone) + Send + Sync>;
+
+/// Watches a sample from outside, on the sample's thread. The plain measuring commands pass `()`, which keeps them quiet.
+pub(crate) trait Probe: Send {
     /// Sent as `_meta` of `initialize`.
     fn initialize_meta(&self) -> Option<serde_json::Value> {
         None
     }
 
-    /// The target is about to be spawned, as a child of this process.
-    fn prepared(&mut self, _keeper_pid: u32) {}
+    /// The keeper is about to be started, and the target inherits from it.
+    fn before_keeper(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+
+    /// The clock starts, and the keeper spawns the target, when this returns.
+    fn prepared(&mut self, _keeper_pid: u32) -> io::Result<Option<Listener>> {
+        Ok(None)
+    }
 
     /// The conversation is over, and the tree not yet stopped. The result is that of `initialize`.
-    fn finished(&mut self, _clock: Clock, _initialize_result: Option<&str>) {}
+    fn finished(&mut self, _run: &mut ProcessRun, _clock: Clock, _initialize_result: Option<&str>) {}
 }
 
-impl Observer for () {}
+impl Probe for () {}
 
-impl Slot<'_> {
-    pub(crate) fn blank_run(self, subject: &Subject) -> ProcessRun {
-        ProcessRun {
-            variant: self.variant.into(),
-            transport: subject.variant.transport,
-            sample_index: self.index,
-            pair_index: self.pair_index,
-            order_position: self.position,
-            measured: self.measured,
-            ..ProcessRun::default()
-        }
-    }
+/// The record of a sample that belongs to no pair, before it has run.
+pub(crate) fn blank_run(target: &ResolvedTarget, measured: bool, index: usize) -> ProcessRun {
+    ProcessRun { variant: target.variant.name.clone(), measured, sample_index: index, ..ProcessRun::default() }
 }

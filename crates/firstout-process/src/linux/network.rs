@@ -1,13 +1,14 @@
 //! A network with loopback and nothing else, made without root where the kernel allows.
 //!
-//! A network namespace belongs to a thread. Measuring runs on a thread that has its own, and every thread
-//! and process started from there shares it. The main thread keeps the host's network, for exporting traces.
+//! A network namespace belongs to a thread, and every thread and process started from there shares it. Each sample
+//! runs on a thread that has entered its target's. The main thread keeps the host's network, for exporting traces.
 
 use std::fs;
 use std::io;
-use std::os::fd::AsRawFd;
+use std::os::fd::{AsFd, AsRawFd};
 
 use rustix::net::{AddressFamily, SocketType};
+use rustix::thread::LinkNameSpaceType;
 
 use super::check;
 use crate::helper::Role;
@@ -30,23 +31,41 @@ impl Network {
         Ok(Self::LoopbackOnly)
     }
 
-    /// Runs `work` on a new thread in this network.
+    /// A new network of this kind, which lasts until it is dropped.
+    pub fn open(self) -> io::Result<OpenNetwork> {
+        let create = || enter_new_network().and_then(|()| fs::File::open("/proc/thread-self/ns/net"));
+        Ok(OpenNetwork((self == Self::LoopbackOnly).then(|| on_new_thread(create)).transpose()?))
+    }
+
+    /// Runs `work` on a new thread in a new network of this kind.
     pub fn run<T: Send>(self, work: impl FnOnce() -> T + Send) -> io::Result<T> {
-        std::thread::scope(|scope| {
-            let thread = scope.spawn(|| {
-                if self == Self::LoopbackOnly {
-                    enter_new_network()?;
-                }
-                Ok(work())
-            });
-            thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        self.open()?.run(work)
+    }
+}
+
+/// A network namespace, or the host's network.
+#[derive(Debug)]
+pub struct OpenNetwork(Option<fs::File>);
+
+impl OpenNetwork {
+    /// Runs `work` on a new thread in this network.
+    pub fn run<T: Send>(&self, work: impl FnOnce() -> T + Send) -> io::Result<T> {
+        on_new_thread(|| {
+            if let Some(namespace) = &self.0 {
+                rustix::thread::move_into_link_name_space(namespace.as_fd(), Some(LinkNameSpaceType::Network))?;
+            }
+            Ok(work())
         })
     }
 }
 
+fn on_new_thread<T: Send>(work: impl FnOnce() -> T + Send) -> T {
+    std::thread::scope(|scope| scope.spawn(work).join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+}
+
 pub(crate) fn probe() -> io::Result<()> {
     gain_privilege()?;
-    enter_new_network()
+    Network::LoopbackOnly.run(|| ())
 }
 
 /// Enters a user namespace in which this user is still itself, unless the privilege is already there.

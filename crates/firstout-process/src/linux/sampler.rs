@@ -11,7 +11,7 @@ use procfs::process::{Schedstat, Stat, StatFlags};
 use rustix::time::{ClockId, clock_gettime};
 
 use super::naming::Name;
-use super::table::cpu_time;
+use super::table::{cpu_time, pids};
 
 /// The pause between two looks, unless a look is so costly that this would take more than a tenth of a core.
 const PAUSE: Duration = Duration::from_millis(2);
@@ -137,8 +137,7 @@ impl Watch {
     }
 
     fn discover(&mut self, midway: Instant) -> io::Result<()> {
-        let entries = std::fs::read_dir("/proc")?;
-        let listed: HashSet<i32> = entries.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok()).collect();
+        let listed: HashSet<i32> = pids()?.map(u32::cast_signed).collect();
         self.strangers.retain(|pid| listed.contains(pid));
         let unknown = listed.into_iter().filter(|pid| !self.strangers.contains(pid) && !self.members.contains_key(pid));
         let mut found: Vec<Stat> = unknown.filter_map(stat).filter(|stat| !has_ended(stat)).collect();

@@ -1,6 +1,6 @@
 //! Reads processes, their memory and their CPU time from `/proc`.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -117,8 +117,15 @@ pub(super) fn cpu_time(pid: i32) -> Option<Duration> {
 
 /// Every process that can be read. The `children` files would be quicker, but many kernels lack them.
 pub(super) fn scan() -> io::Result<Vec<Process>> {
-    let all = procfs::process::all_processes().map_err(io::Error::other)?;
-    Ok(all.filter_map(|process| process.ok()?.stat().ok()).map(Process::from_stat).collect())
+    Ok(pids()?.filter_map(read).collect())
+}
+
+pub(super) fn pids() -> io::Result<impl Iterator<Item = u32>> {
+    Ok(std::fs::read_dir("/proc")?.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok()))
+}
+
+fn read(pid: u32) -> Option<Process> {
+    Stat::from_file(format!("/proc/{pid}/stat")).ok().map(Process::from_stat)
 }
 
 /// The live processes below `root`, parents before their children.
@@ -128,9 +135,20 @@ pub fn descendants(root: u32) -> io::Result<Vec<Process>> {
 
 impl Census {
     pub fn below(root: u32) -> io::Result<Self> {
+        Ok(Self::among(scan()?, root))
+    }
+
+    /// For a `root` that has no child yet. Each call takes a census that skips the processes which exist now,
+    /// and so takes no longer on a busy desktop.
+    pub fn from_now_on(root: u32) -> io::Result<impl Fn() -> io::Result<Self>> {
+        let strangers: HashSet<_> = pids()?.filter(|pid| *pid != root).collect();
+        Ok(move || Ok(Self::among(pids()?.filter(|pid| !strangers.contains(pid)).filter_map(read).collect(), root)))
+    }
+
+    fn among(processes: Vec<Process>, root: u32) -> Self {
         let mut by_parent: HashMap<u32, Vec<Process>> = HashMap::new();
         let mut adopted_cpu = Duration::ZERO;
-        for process in scan()? {
+        for process in processes {
             if process.pid == root {
                 adopted_cpu = process.reaped_cpu;
             }
@@ -147,7 +165,7 @@ impl Census {
         };
         let cpu_time = adopted_cpu + found.iter().map(used).sum::<Duration>();
         found.retain(|process| !process.ended);
-        Ok(Self { live: found, cpu_time })
+        Self { live: found, cpu_time }
     }
 }
 

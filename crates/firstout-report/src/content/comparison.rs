@@ -3,10 +3,10 @@
 use super::stages::{spread, tail_note};
 use super::{cell, verdict};
 use crate::document::{Bar, Block, Delta, Table, Tone};
-use firstout_results::modes::{Design, Paired, StageDelta};
-use firstout_results::stats::Finding;
-use firstout_results::words::{count, ms, number, range, signed};
-use firstout_results::{Arms, Metric, Outcome, Stage, Variant};
+use firstout_results::modes::{Change, Design, Explored, Paired, StageDelta};
+use firstout_results::stats::{Finding, Interval, median};
+use firstout_results::words::{count, mebibytes, ms, number, range, signed};
+use firstout_results::{Arms, Metric, Outcome, ProcessRun, ProviderRequest, RequestRole, Stage, Variant};
 
 pub(super) fn paired(paired: &Paired) -> Vec<Block> {
     let (config, summary) = (&paired.config, &paired.summary);
@@ -14,7 +14,7 @@ pub(super) fn paired(paired: &Paired) -> Vec<Block> {
     // Partial data earns figures, and no claims.
     let judged = summary.decision.verdict.outcome != Outcome::Invalid;
     if let Some(total) = paired.metric(Metric::PRIMARY) {
-        blocks.extend(judged.then(|| Block::Text(what_moved(paired))));
+        blocks.extend(judged.then(|| what_moved(paired)).flatten().map(Block::Text));
         let bar = |label: &str, total_ms, median: fn(&StageDelta) -> f64| Bar {
             label: label.into(),
             total_ms,
@@ -25,11 +25,13 @@ pub(super) fn paired(paired: &Paired) -> Vec<Block> {
             bar("candidate", total.arms.candidate.p50, |delta| delta.candidate_p50_ms),
         ]));
         blocks.push(Block::Table(stage_table(paired, judged)));
-        blocks.push(Block::Note(
-            "A delta is the median of candidate minus control, pair by pair, so it need not equal the gap between \
-             the two P50s. The stages' intervals are widened to hold all at once."
-                .into(),
-        ));
+        blocks.extend(summary.explored.iter().filter_map(|explored| work_table(explored, judged)));
+        blocks.extend(costs_table(paired));
+        blocks.push(Block::Note(format!(
+            "A delta is typical of candidate minus control, pair by pair, so it need not equal the gap between \
+             the two P50s. {} intervals are widened to hold all at once.",
+            if summary.explored.is_some() { "All" } else { "The stages'" }
+        )));
         let metrics = summary.metrics.iter().map(|(metric, scopes)| Delta {
             label: metric.label().into(),
             median_ms: scopes.all.median_delta_ms,
@@ -44,8 +46,13 @@ pub(super) fn paired(paired: &Paired) -> Vec<Block> {
     }
     let design = match config.design {
         Design::Formal => format!("{} of {} pairs are valid", summary.valid_pairs, summary.expected_pairs),
+        Design::Exploratory if paired.samples.work_pairs.is_empty() => count(summary.valid_pairs, "valid pair"),
         Design::Exploratory => {
-            format!("Exploratory, so it feeds no gate: {}", count(summary.valid_pairs, "valid pair"))
+            format!(
+                "{} in turn and {} on one core",
+                count(summary.valid_pairs, "pair"),
+                paired.samples.work_pairs.len()
+            )
         }
     };
     blocks.push(Block::Note(format!(
@@ -68,7 +75,8 @@ fn tone(finding: Finding) -> Tone {
     }
 }
 
-fn what_moved(paired: &Paired) -> String {
+/// An exploration has said all but which stage of the wait has moved.
+fn what_moved(paired: &Paired) -> Option<String> {
     let mut stages: Vec<_> = paired.summary.stages.iter().collect();
     stages.sort_by(|a, b| b.1.median_delta_ms.abs().total_cmp(&a.1.median_delta_ms.abs()));
     let described = |wanted: fn(&StageDelta) -> bool, describe: fn(Stage, &StageDelta) -> String| {
@@ -78,7 +86,12 @@ fn what_moved(paired: &Paired) -> String {
     let moved = described(
         |delta| delta.finding.moved(),
         |stage, delta| {
-            format!("{} is {} {}", stage.label(), ms(delta.median_delta_ms.abs()), finding(delta.finding, None))
+            format!(
+                "{} is {} {}",
+                stage.label(),
+                ms(delta.median_delta_ms.abs()),
+                finding(delta.finding, delta.joint_ci95)
+            )
         },
     );
     let noisy = described(
@@ -89,17 +102,18 @@ fn what_moved(paired: &Paired) -> String {
         },
     );
     let moved = match moved {
+        _ if paired.summary.explored.is_some() => return moved.map(|list| format!("Where the wait changed: {list}.")),
         Some(list) => format!("Where it changed: {list}."),
         None if stages.iter().all(|(_, delta)| delta.joint_ci95.is_none()) => {
-            return "There are too few pairs to judge every stage at once.".into();
+            return Some("There are too few pairs to judge every stage at once.".into());
         }
         None => "No stage is shown to have changed.".into(),
     };
-    moved + &noisy.map(|list| format!(" Too noisy to tell: {list}.")).unwrap_or_default()
+    Some(moved + &noisy.map(|list| format!(" Too noisy to tell: {list}.")).unwrap_or_default())
 }
 
-fn finding(finding: Finding, pairs_to_decide: Option<usize>) -> String {
-    match (finding, pairs_to_decide) {
+fn finding(finding: Finding, interval: Option<Interval>) -> String {
+    match (finding, interval) {
         (Finding::Faster, _) => "faster".into(),
         (Finding::Slower, _) => "slower".into(),
         (Finding::NoDifference, _) => "no difference".into(),
@@ -109,19 +123,61 @@ fn finding(finding: Finding, pairs_to_decide: Option<usize>) -> String {
 }
 
 fn stage_table(paired: &Paired, judged: bool) -> Table {
-    let row = |label: &str, [control, candidate, delta]: [f64; 3], interval, found, pairs| {
-        let found = if judged { finding(found, pairs) } else { cell(None) };
+    let row = |label: &str, [control, candidate, delta]: [f64; 3], interval, found| {
+        let found = if judged { finding(found, interval) } else { cell(None) };
         vec![label.into(), number(control), number(candidate), signed(delta), range(interval), found]
     };
     let stages = paired.summary.stages.iter().map(|(stage, delta)| {
         let figures = [delta.control_p50_ms, delta.candidate_p50_ms, delta.median_delta_ms];
-        row(stage.label(), figures, delta.joint_ci95, delta.finding, delta.pairs_to_decide)
+        row(stage.label(), figures, delta.joint_ci95, delta.finding)
     });
     let total = paired.metric(Metric::PRIMARY).map(|total| {
-        let figures = [total.arms.control.p50, total.arms.candidate.p50, total.median_delta_ms];
-        row("total", figures, total.interval(paired.config.design), total.finding, total.pairs_to_decide)
+        let explored = paired.summary.explored.as_ref().filter(|_| paired.config.primary_metric == Metric::PRIMARY);
+        let delta = explored.map_or(total.median_delta_ms, |explored| explored.wait.delta_ms);
+        let figures = [total.arms.control.p50, total.arms.candidate.p50, delta];
+        row("total", figures, total.interval(paired.config.design), total.finding)
     });
-    Table::new(&["Stage, in ms", "control", "candidate", "delta", "95% interval", "finding"], stages.chain(total))
+    Table::new(&["Wait, in ms", "control", "candidate", "delta", "95% interval", "finding"], stages.chain(total))
+}
+
+fn work_table(explored: &Explored, judged: bool) -> Option<Block> {
+    let work = explored.work.as_ref()?;
+    let row = |label: &str, change: &Change, [less, more]: [&str; 2]| {
+        let found = match change.finding {
+            _ if !judged => cell(None),
+            Finding::Faster => less.into(),
+            Finding::Slower => more.into(),
+            other => finding(other, change.interval()),
+        };
+        vec![label.into(), number(change.control_ms), signed(change.delta_ms), range(change.interval()), found]
+    };
+    let parts = work.stages.iter().map(|(stage, change)| (stage.label(), change)).chain([("total", &work.total)]);
+    let rows = parts.map(|(label, change)| row(label, change, ["less work", "more work"]));
+    let wait = explored.one_core_wait.as_ref().map(|wait| row("wait on that core", wait, ["faster", "slower"]));
+    let head = ["Work on one core, in ms", "control", "delta", "95% interval", "finding"];
+    Some(Block::Table(Table::new(&head, rows.chain(wait))))
+}
+
+/// What else a start costs its user. These are medians, and claim nothing.
+fn costs_table(paired: &Paired) -> Option<Block> {
+    fn request(run: &ProcessRun) -> Option<&ProviderRequest> {
+        run.provider_requests.iter().find(|request| request.role == RequestRole::Measured)
+    }
+    type Figure = fn(&ProcessRun) -> Option<f64>;
+    let figures: [(&str, Figure); 4] = [
+        ("CPU time of the first turn, ms", |run| Some(run.resources.first()?.cpu_ms)),
+        ("memory after it, MiB RSS", |run| run.resources.first()?.rss_bytes.map(mebibytes)),
+        ("first request, kB", |run| Some(request(run)?.bytes as f64 / 1e3)),
+        ("tools in it", |run| Some(request(run)?.tools as f64)),
+    ];
+    let row = |(label, figure): (&str, Figure)| {
+        let values = paired.samples.values(figure);
+        let of_arm = |arm: fn(&Arms<f64>) -> f64| median(values.iter().map(|(_, arms)| arm(arms)));
+        let shown = |value: f64| if value.fract() == 0.0 { value.to_string() } else { number(value) };
+        Some(vec![label.into(), shown(of_arm(|arms| arms.control)?), shown(of_arm(|arms| arms.candidate)?)])
+    };
+    let rows: Vec<_> = figures.into_iter().filter_map(row).collect();
+    (!rows.is_empty()).then(|| Block::Table(Table::new(&["Other costs, P50", "control", "candidate"], rows)))
 }
 
 fn every_metric(paired: &Paired) -> Block {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::Reader;
 use crate::document::{Block, Table};
 use firstout_results::words::{count, mebibytes};
-use firstout_results::{Artifact, Body, ProcessRun, RequestRole, Variant};
+use firstout_results::{Artifact, Body, CachePolicy, ProcessRun, RequestRole, SampleState, Variant};
 
 pub(super) fn of(artifact: &Artifact, reader: Reader<'_>) -> Vec<Block> {
     let runs = artifact.body.processes();
@@ -22,9 +22,30 @@ pub(super) fn of(artifact: &Artifact, reader: Reader<'_>) -> Vec<Block> {
     } else {
         blocks.extend(runs.iter().flat_map(|run| failures(&run.label(), run, reader)));
     }
+    blocks.extend(sample_state(&artifact.body).map(|state| Block::Note(state.into())));
     blocks.extend(artifact.warnings.iter().map(|warning| Block::Warning(reader.excerpt(&warning.text()))));
     blocks.push(Block::Details("Machine and targets".into(), provenance(artifact)));
     blocks
+}
+
+fn sample_state(body: &Body) -> Option<&'static str> {
+    let protocol = match body {
+        Body::Survey(survey) => &survey.config.protocol,
+        Body::Paired(paired) => &paired.config.protocol,
+        Body::Profile(profiled) => &profiled.config.protocol,
+        _ => return None,
+    };
+    let has_forced_cache =
+        body.variants().iter().any(|variant| variant.compile_cache.policy == CachePolicy::WarmedPerTarget);
+    Some(match protocol.state {
+        Some(SampleState::Returning) => {
+            "Each sample is a returning user's: it starts from what the warm-up left in its folders."
+        }
+        None if has_forced_cache => {
+            "Each sample has fresh folders, and a compile cache for Node that the warm-ups filled."
+        }
+        _ => "Each sample is a first launch, with fresh folders.",
+    })
 }
 
 fn failures(label: &str, run: &ProcessRun, reader: Reader<'_>) -> Vec<Block> {

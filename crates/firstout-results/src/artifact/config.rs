@@ -29,6 +29,9 @@ stored! {
         pub timeouts_ms: Timeouts,
         pub limits: Limits,
         pub real_provider: Option<RealProvider>,
+        /// Null for the benchmark design's own plans, whose samples have fresh folders and a warmed compile cache.
+        #[serde(default)]
+        pub state: Option<SampleState>,
     }
 
     #[derive(Copy)]
@@ -104,6 +107,16 @@ stored_words! {
         Http,
     }
 
+    /// What a sample finds in its home, workspace and temporary folder.
+    pub enum SampleState {
+        /// Nothing of an earlier launch.
+        FirstLaunch,
+        /// What the warm-up left, and nothing of another sample.
+        Returning,
+        /// What every earlier launch left.
+        Accumulating,
+    }
+
     pub enum CachePolicy {
         AsInstalled,
         /// Empty at the start, filled by the warm-ups, and used by this target alone.
@@ -126,7 +139,13 @@ impl Protocol {
             timeouts_ms,
             limits: Limits { message_bytes: 64 << 20, provider_requests: 256, output_tail_bytes: 4096 },
             real_provider: None,
+            state: None,
         }
+    }
+
+    #[must_use]
+    pub fn starting_from(self, state: SampleState) -> Self {
+        Self { state: Some(state), ..self }
     }
 }
 

@@ -16,7 +16,7 @@ pub use platform::*;
 pub use sample::*;
 pub use text::*;
 
-use crate::modes::{Baseline, Fatal, Gate, Mode, Paired, Profiled, Rss, Survey, Tune};
+use crate::modes::{Baseline, Fatal, Gate, Mode, Paired, PlannedPair, Profiled, Rss, Survey, Tune};
 
 pub const FORMAT_VERSION: u32 = 1;
 const BENCHMARK: &str = "daemon-first-output";
@@ -42,6 +42,7 @@ stored! {
     }
 
     #[serde(tag = "mode")]
+    #[expect(clippy::large_enum_variant, reason = "a run has one")]
     pub enum Body {
         Survey(Survey),
         Single(Baseline),
@@ -94,6 +95,14 @@ macro_rules! with_mode {
 impl Body {
     pub fn decision(&self) -> &Decision {
         with_mode!(self, mode => mode.decision())
+    }
+
+    pub fn record(&mut self, run: ProcessRun) {
+        with_mode!(self, mode => mode.record(run));
+    }
+
+    pub fn next_pair(&self) -> Option<PlannedPair> {
+        with_mode!(self, mode => mode.next_pair())
     }
 
     pub fn variants(&self) -> Vec<&Variant> {

@@ -45,10 +45,24 @@ stored_words! {
 #[derive(Debug, Clone, PartialEq, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Warning {
-    NetworkNotIsolated { refused: bool },
-    BusyHost { percent: f64 },
-    StealTime { percent: f64 },
-    HarnessFailed { message: Text },
+    NetworkNotIsolated {
+        refused: bool,
+    },
+    BusyHost {
+        percent: f64,
+    },
+    StealTime {
+        percent: f64,
+    },
+    HarnessFailed {
+        message: Text,
+    },
+    /// firstout was stopped and continued during a sample, which was then taken again.
+    Paused,
+    /// A file of this target's changed that is no code, or its code did during a warm-up.
+    TargetChanged {
+        target: String,
+    },
 }
 
 impl Platform {
@@ -85,6 +99,11 @@ impl Warning {
                 text!("The network was not isolated: targets could reach outside hosts.")
             }
             Self::HarnessFailed { message } => text!("firstout itself failed: {}", message.clone()),
+            Self::Paused => text!("firstout was paused during a sample, so it took that sample again."),
+            Self::TargetChanged { target } => text!(
+                "Files of {} changed while it was measured, so its samples may not be of the build that is recorded.",
+                Text::harmless(target)
+            ),
             Self::BusyHost { percent } => text!(
                 "The host was busy: other processes used {}% of its CPU time. Stop them and run again.",
                 percent.round()

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::turn::{Correlation, Output, Terminal};
-use crate::{Failure, FailureCode, Metric, Text, Transport, text};
+use crate::{Failure, FailureCode, Metric, Milestone, Text, Transport, text};
 
 stored! {
     #[derive(Default)]
@@ -17,11 +17,19 @@ stored! {
         pub order_position: Option<usize>,
         /// False for a warm-up.
         pub measured: bool,
+        #[serde(default)]
+        pub schedule: Schedule,
+        /// When it had been cleaned up, in milliseconds since the run began.
+        #[serde(default)]
+        pub ended_at_ms: Option<f64>,
         /// Null if it was never started.
         pub pid: Option<u32>,
         pub timestamps: ProcessTimestamps,
         pub process_to_listen_ms: Option<f64>,
         pub process_to_initialize_ms: Option<f64>,
+        /// The tree's CPU time at the end of each stage of its work. Only a process that ran `together` has it.
+        #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+        pub cpu_ms: BTreeMap<Milestone, f64>,
         pub sessions: Vec<Session>,
         pub provider_requests: Vec<ProviderRequest>,
         /// The tree after the first turn. `rss` has one reading for each number of idle sessions.
@@ -149,6 +157,15 @@ stored! {
 }
 
 stored_words! {
+    #[derive(Default)]
+    pub enum Schedule {
+        /// Alone, with every core.
+        #[default]
+        InTurn,
+        /// At the same time as the other arm of its pair, on one core.
+        Together,
+    }
+
     pub enum RequestRole {
         Measured,
         Side,

@@ -119,6 +119,10 @@ impl Mode for Baseline {
         self.summary = BaselineSummary { series, failures_by_code, decision: BaselineDecision { verdict, gate } };
     }
 
+    fn record(&mut self, run: ProcessRun) {
+        if run.measured { &mut self.runs } else { &mut self.warmup_runs }.push(run);
+    }
+
     fn variants(&self) -> Vec<&Variant> {
         vec![&self.config.variant]
     }

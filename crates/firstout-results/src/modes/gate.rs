@@ -321,6 +321,8 @@ impl Mode for Gate {
     /// The samples are in other files, so [`Gate::evaluate`] keeps the summary current.
     fn summarize(&mut self) {}
 
+    fn record(&mut self, _: ProcessRun) {}
+
     fn variants(&self) -> Vec<&Variant> {
         vec![&self.config.variants.control, &self.config.variants.candidate]
     }

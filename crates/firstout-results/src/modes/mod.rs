@@ -1,6 +1,7 @@
 //! The kinds of run. Each holds its plan and samples, and derives its summary from them.
 
 mod baseline;
+mod exploration;
 mod gate;
 mod pair;
 mod paired;
@@ -13,8 +14,11 @@ mod tune;
 use std::collections::BTreeMap;
 
 pub use baseline::{Baseline, BaselineGate};
+pub use exploration::{
+    Basis, Budget, BudgetResult, BudgetStatus, Change, ExplorationConfig, Explored, NoWork, SlowStarts, Verdict, Work,
+};
 pub use gate::{Check, Evidence, Experiment, Gate, GateConfig, Step, StepResult};
-pub use pair::{Order, Pair, Pairs};
+pub use pair::{Order, Pair, Pairs, PlannedPair};
 pub use paired::{Design, Paired, PairedConfig, PairedMetric, StageDelta};
 pub use profiled::Profiled;
 pub use rss::{MemoryGate, Rss};
@@ -27,6 +31,12 @@ use crate::{Decision, Failure, FailureCode, Outcome, ProcessRun, Variant};
 pub(crate) trait Mode {
     /// Recomputes the summary from the samples.
     fn summarize(&mut self);
+    /// Adds a sample, in the place that it names.
+    fn record(&mut self, run: ProcessRun);
+    /// The pair to take next, if the mode is made of pairs and wants another.
+    fn next_pair(&self) -> Option<PlannedPair> {
+        None
+    }
     fn variants(&self) -> Vec<&Variant>;
     fn processes(&self) -> Vec<&ProcessRun>;
     fn decision(&self) -> &Decision;
@@ -94,6 +104,8 @@ impl Mode for Fatal {
         self.summary.failures_by_code = [(self.failure.code, 1)].into();
         self.summary.decision = Decision::new(Outcome::Invalid, self.failure.message.shared());
     }
+
+    fn record(&mut self, _: ProcessRun) {}
 
     fn variants(&self) -> Vec<&Variant> {
         Vec::new()

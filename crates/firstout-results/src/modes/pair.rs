@@ -1,13 +1,16 @@
-//! Control and candidate, run back to back.
+//! Control and candidate, run back to back or together.
 
 use crate::stats::Distribution;
-use crate::{Arms, ProcessRun};
+use crate::{Arms, ProcessRun, Schedule};
 
 stored! {
     #[derive(Default)]
     pub struct Pairs {
         pub warmups: Vec<Pair>,
         pub pairs: Vec<Pair>,
+        /// Those that ran together. Their order says which arm had the lead.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        pub work_pairs: Vec<Pair>,
     }
 
     pub struct Pair {
@@ -28,6 +31,38 @@ pub enum Order {
     ControlFirst,
     #[serde(rename = "BA")]
     CandidateFirst,
+}
+
+/// A pair that a plan asks for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct PlannedPair {
+    pub index: usize,
+    pub order: Order,
+    pub measured: bool,
+    pub schedule: Schedule,
+}
+
+impl PlannedPair {
+    pub fn in_turn(index: usize, order: Order) -> Self {
+        Self { index, order, measured: true, schedule: Schedule::InTurn }
+    }
+
+    /// The record of each arm before it has run, in the pair's order.
+    pub fn blank_runs(self) -> [ProcessRun; 2] {
+        let mut position = 0;
+        self.order.arrange(Arms::default()).map(|(name, ())| {
+            position += 1;
+            ProcessRun {
+                variant: name.into(),
+                sample_index: self.index,
+                pair_index: Some(self.index),
+                order_position: Some(position),
+                measured: self.measured,
+                schedule: self.schedule,
+                ..ProcessRun::default()
+            }
+        })
+    }
 }
 
 impl Order {
@@ -66,33 +101,76 @@ impl Pair {
 }
 
 impl Pairs {
-    /// In the order in which they ran.
+    /// Takes the next run of a [`PlannedPair`].
+    pub fn record(&mut self, run: ProcessRun) {
+        let list = match (run.measured, run.schedule) {
+            (false, _) => &mut self.warmups,
+            (true, Schedule::InTurn) => &mut self.pairs,
+            (true, Schedule::Together) => &mut self.work_pairs,
+        };
+        if run.order_position == Some(1) {
+            let [(control, ()), _] = Arms::default().named();
+            let order = if run.variant == control { Order::ControlFirst } else { Order::CandidateFirst };
+            list.push(Pair::new(list.len() + 1, order));
+        }
+        if let Some(pair) = list.last_mut() {
+            pair.record(run);
+        }
+    }
+
+    /// A warm-up pair until there are `warmups` of them, and then `measured`. None after an invalid pair.
+    pub(super) fn next(&self, warmups: usize, measured: impl FnOnce() -> Option<PlannedPair>) -> Option<PlannedPair> {
+        let index = self.warmups.len() + 1;
+        if !self.all_valid() {
+            None
+        } else if index <= warmups {
+            Some(PlannedPair { measured: false, ..PlannedPair::in_turn(index, Order::alternating(index)) })
+        } else {
+            measured()
+        }
+    }
+
+    fn all(&self) -> impl Iterator<Item = &Pair> {
+        self.warmups.iter().chain(&self.pairs).chain(&self.work_pairs)
+    }
+
+    /// Within each schedule, in the order in which they ran.
     pub fn processes(&self) -> impl Iterator<Item = &ProcessRun> {
-        let all = self.warmups.iter().chain(&self.pairs);
-        all.flat_map(|pair| pair.order.arrange(pair.arms.as_ref())).filter_map(|(_, run)| run.as_ref())
+        self.all().flat_map(|pair| pair.order.arrange(pair.arms.as_ref())).filter_map(|(_, run)| run.as_ref())
     }
 
     pub fn all_valid(&self) -> bool {
-        self.warmups.iter().chain(&self.pairs).all(|pair| pair.valid)
+        self.all().all(|pair| pair.valid)
     }
 
+    /// Of the measured pairs that ran in turn, as are the next two.
     pub fn valid_count(&self) -> usize {
         self.pairs.iter().filter(|pair| pair.valid).count()
     }
 
-    /// One figure of both arms, for each valid measured pair that has it.
     pub fn values(&self, figure: impl Fn(&ProcessRun) -> Option<f64>) -> Vec<(Order, Arms<f64>)> {
-        let both = |pair: &Pair| {
-            let Arms { control, candidate } = pair.arms.as_ref().map(|run| figure(run.as_ref()?));
-            Some((pair.order, Arms { control: control?, candidate: candidate? }))
-        };
-        self.pairs.iter().filter(|pair| pair.valid).filter_map(both).collect()
+        values(&self.pairs, figure)
     }
 
-    /// Candidate minus control, so that a negative latency is faster.
     pub fn deltas(&self, figure: impl Fn(&ProcessRun) -> Option<f64>) -> Vec<f64> {
-        self.values(figure).iter().map(|(_, arms)| arms.candidate - arms.control).collect()
+        self.values(figure).iter().map(|(_, arms)| arms.delta()).collect()
     }
+}
+
+impl Arms<f64> {
+    /// Candidate minus control, so that a negative latency is faster.
+    pub fn delta(self) -> f64 {
+        self.candidate - self.control
+    }
+}
+
+/// One figure of both arms, for each valid pair that has it.
+pub(super) fn values(pairs: &[Pair], figure: impl Fn(&ProcessRun) -> Option<f64>) -> Vec<(Order, Arms<f64>)> {
+    let both = |pair: &Pair| {
+        let Arms { control, candidate } = pair.arms.as_ref().map(|run| figure(run.as_ref()?));
+        Some((pair.order, Arms { control: control?, candidate: candidate? }))
+    };
+    pairs.iter().filter(|pair| pair.valid).filter_map(both).collect()
 }
 
 /// Of each arm of [`Pairs::values`].

@@ -2,14 +2,15 @@
 
 use std::collections::BTreeMap;
 
+use super::exploration::{Exploration, ExplorationConfig, Explored};
 use super::pair::distributions;
 use super::series::session_key;
-use super::{Mode, Order, Pair, Pairs, failures_by_code, invalidity};
+use super::{Mode, Order, Pairs, PlannedPair, failures_by_code, invalidity};
 use crate::stats::{
     self, ALPHA, Bootstrap, Distribution, Finding, Interval, MATERIAL_MS, OrderSensitivity, Random, median,
 };
 use crate::words::{ms, range, signed};
-use crate::{Arms, Decision, FailureCode, Metric, Outcome, ProcessRun, Protocol, Stage, Variant};
+use crate::{Arms, Decision, FailureCode, Metric, Outcome, ProcessRun, Protocol, Schedule, Stage, Variant};
 
 /// A formal run with fewer pairs is a diagnostic, and decides nothing.
 const DECIDING_PAIRS: usize = 30;
@@ -29,11 +30,14 @@ stored! {
         pub primary_metric: Metric,
         /// Seeds the coin that orders each exploratory pair.
         pub order_seed: Option<u32>,
-        /// An exploration that has found a difference goes on until it has enough pairs to name a stage.
+        /// Set in explorations of release 0.1.0, which went on until they had enough pairs to name a stage.
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         pub waits_for_stages: bool,
+        /// Null for a formal comparison and a trial of `tune`, which judge the wait alone, by the fixed thresholds.
+        #[serde(default)]
+        pub exploration: Option<ExplorationConfig>,
         pub warmup_pairs: usize,
-        /// An exploratory run may stop sooner.
+        /// An exploratory run may stop sooner. It may take as many work pairs.
         pub measured_pairs: usize,
         pub bootstrap_iterations: usize,
         pub material_threshold_ms: f64,
@@ -49,6 +53,8 @@ stored! {
         pub failures_by_code: BTreeMap<FailureCode, usize>,
         pub metrics: BTreeMap<Metric, PairedScopes>,
         pub stages: BTreeMap<Stage, StageDelta>,
+        #[serde(flatten)]
+        pub explored: Option<Explored>,
         pub decision: PairedDecision,
     }
 
@@ -116,6 +122,7 @@ impl PairedConfig {
             primary_metric: Metric::PRIMARY,
             order_seed: None,
             waits_for_stages: false,
+            exploration: None,
             warmup_pairs: Self::WARMUP_PAIRS,
             measured_pairs,
             bootstrap_iterations: stats::ITERATIONS,
@@ -127,13 +134,7 @@ impl PairedConfig {
 
     #[must_use]
     pub fn exploring(self, primary_metric: Metric, order_seed: u32) -> Self {
-        Self {
-            design: Design::Exploratory,
-            primary_metric,
-            order_seed: Some(order_seed),
-            waits_for_stages: true,
-            ..self
-        }
+        Self { design: Design::Exploratory, primary_metric, order_seed: Some(order_seed), warmup_pairs: 1, ..self }
     }
 }
 
@@ -152,17 +153,23 @@ impl Paired {
         Self { config, samples: Pairs::default(), summary: PairedSummary::default() }
     }
 
-    /// The measured pair to take next. `None` once the plan is done, a pair is invalid, or an exploration is decided.
-    pub fn next_pair(&self) -> Option<Pair> {
-        let index = self.samples.pairs.len() + 1;
+    /// `None` once the plan is done, or an exploration is decided.
+    fn next_measured_pair(&self) -> Option<PlannedPair> {
+        let schedule = match Exploration::of(self) {
+            Some(exploration) => exploration.wanted_schedule()?,
+            None if self.is_finished() => return None,
+            None => Schedule::InTurn,
+        };
+        let (waits, works) = (self.samples.pairs.len(), self.samples.work_pairs.len());
+        let index = 1 + if schedule == Schedule::Together { works } else { waits };
         let order = match self.config.order_seed {
             None => Order::alternating(index),
             Some(seed) => {
                 let mut coin = Random::new(seed);
-                Order::alternating((0..index).fold(0, |_, _| coin.below(2)))
+                Order::alternating((0..=waits + works).fold(0, |_, _| coin.below(2)))
             }
         };
-        (self.samples.all_valid() && !self.is_finished()).then(|| Pair::new(index, order))
+        Some(PlannedPair { schedule, ..PlannedPair::in_turn(index, order) })
     }
 
     pub fn metric(&self, metric: Metric) -> Option<&PairedMetric> {
@@ -177,9 +184,7 @@ impl Paired {
             // A small median whose interval still reaches a material difference may yet turn out to be one.
             let is_material = Finding::of(interval).moved()
                 && median(deltas.iter().copied()).is_some_and(|ms| ms.abs() >= MATERIAL_MS);
-            let awaits_stages = self.config.waits_for_stages
-                && stats::confidence_sequence(&deltas, ALPHA / Stage::ALL.len() as f64).is_none();
-            is_missing || (is_material && !awaits_stages) || interval.is_some_and(Interval::is_immaterial)
+            is_missing || is_material || interval.is_some_and(Interval::is_immaterial)
         };
         self.samples.valid_count() >= self.config.measured_pairs
             || (self.config.design == Design::Exploratory && decided())
@@ -188,7 +193,7 @@ impl Paired {
     pub fn compare_metric(&self, metric: Metric) -> Option<PairedMetric> {
         let values = self.samples.values(|run| run.metric(metric));
         let deltas_where = |wanted: fn(Order) -> bool| -> Vec<_> {
-            values.iter().filter(|(order, _)| wanted(*order)).map(|(_, arms)| arms.candidate - arms.control).collect()
+            values.iter().filter(|(order, _)| wanted(*order)).map(|(_, arms)| arms.delta()).collect()
         };
         let deltas = deltas_where(|_| true);
         let count = |wanted: fn(f64) -> bool| deltas.iter().filter(|delta| wanted(**delta)).count();
@@ -307,13 +312,17 @@ impl Mode for Paired {
             let all = self.compare_metric(metric)?;
             Some((metric, PairedScopes { by_session: [(session_key(1), all.clone())].into(), all }))
         };
-        let metrics: BTreeMap<_, _> = Metric::ALL.into_iter().filter_map(scopes).collect();
+        let mut metrics: BTreeMap<_, _> = Metric::ALL.into_iter().filter_map(scopes).collect();
         let primary = self.config.primary_metric;
-        let verdict =
-            invalidity(self.samples.processes(), self.is_finished()).unwrap_or_else(|| match metrics.get(&primary) {
-                Some(scopes) => self.decide(&scopes.all),
-                None => Decision::new(Outcome::Invalid, format!("The samples have no {primary}.")),
-            });
+        let invalid =
+            invalidity(self.samples.processes(), self.samples.all_valid() && self.next_measured_pair().is_none());
+        let mut stages = self.compare_stages();
+        let explored = Exploration::of(self).and_then(|exploration| exploration.summarize(&mut metrics, &mut stages));
+        let verdict = invalid.unwrap_or_else(|| match (&explored, metrics.get(&primary)) {
+            (Some(explored), _) => explored.decision(&self.config),
+            (None, Some(scopes)) => self.decide(&scopes.all),
+            (None, None) => Decision::new(Outcome::Invalid, format!("The samples have no {primary}.")),
+        });
         let formal = self.config.design == Design::Formal;
         self.summary = PairedSummary {
             expected_pairs: self.config.measured_pairs,
@@ -321,7 +330,8 @@ impl Mode for Paired {
             invalid_pairs: self.samples.pairs.len() - self.samples.valid_count(),
             failures_by_code: failures_by_code(self.samples.processes()),
             metrics,
-            stages: self.compare_stages(),
+            stages,
+            explored,
             decision: PairedDecision {
                 verdict,
                 scope: if formal { "single_scenario_primary_metric" } else { "exploratory" }.into(),
@@ -330,6 +340,14 @@ impl Mode for Paired {
                 primary_session: 1,
             },
         };
+    }
+
+    fn record(&mut self, run: ProcessRun) {
+        self.samples.record(run);
+    }
+
+    fn next_pair(&self) -> Option<PlannedPair> {
+        self.samples.next(self.config.warmup_pairs, || self.next_measured_pair())
     }
 
     fn variants(&self) -> Vec<&Variant> {

@@ -62,6 +62,10 @@ impl Mode for Profiled {
         self.summary = summary;
     }
 
+    fn record(&mut self, run: ProcessRun) {
+        if run.measured || !run.is_valid() { &mut self.runs } else { &mut self.warmup_runs }.push(run);
+    }
+
     fn variants(&self) -> Vec<&Variant> {
         vec![&self.config.variant]
     }

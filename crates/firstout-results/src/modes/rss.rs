@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::pair::distributions;
-use super::{GateStatus, Mode, Order, Pairs, failures_by_code, invalidity};
+use super::{GateStatus, Mode, Order, Pairs, PlannedPair, failures_by_code, invalidity};
 use crate::stats::{Bootstrap, Distribution, ITERATIONS};
 use crate::words::{mebibytes, signed};
 use crate::{Arms, Decision, FailureCode, Outcome, ProcessRun, Protocol, Resources, Variant};
@@ -161,6 +161,16 @@ impl Mode for Rss {
             gates,
             decision,
         };
+    }
+
+    fn record(&mut self, run: ProcessRun) {
+        self.samples.record(run);
+    }
+
+    fn next_pair(&self) -> Option<PlannedPair> {
+        let taken = self.samples.pairs.len();
+        self.samples
+            .next(self.config.warmup_pairs, || Some(PlannedPair::in_turn(taken + 1, *self.config.order.get(taken)?)))
     }
 
     fn variants(&self) -> Vec<&Variant> {

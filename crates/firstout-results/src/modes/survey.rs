@@ -96,6 +96,10 @@ impl Mode for Survey {
         };
     }
 
+    fn record(&mut self, run: ProcessRun) {
+        if run.measured { &mut self.runs } else { &mut self.warmup_runs }.push(run);
+    }
+
     fn variants(&self) -> Vec<&Variant> {
         self.config.variants.iter().collect()
     }

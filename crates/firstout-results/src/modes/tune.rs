@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Mode, Paired, PairedMetric, failures_by_code};
+use super::{Mode, Paired, PairedMetric, PlannedPair, failures_by_code};
 use crate::stats::median;
 use crate::words::{ms, number};
 use crate::{Decision, FailureCode, Metric, Outcome, ProcessRun, Text, Variant};
@@ -101,9 +101,10 @@ impl Trial {
     /// A remedy that breaks the agent is a finding. An agent that fails without it, or a tree that could
     /// not be ended, leaves nothing to compare.
     fn control_failure(&self) -> Option<String> {
-        let runs = self.comparison.samples.processes();
-        runs.filter(|run| run.variant == "control" || run.diagnostics.deferred_temp_root.is_some())
-            .find_map(ProcessRun::invalid_reason)
+        let samples = &self.comparison.samples;
+        let controls = samples.warmups.iter().chain(&samples.pairs).filter_map(|pair| pair.arms.control.as_ref());
+        let unended = samples.processes().filter(|run| run.diagnostics.deferred_temp_root.is_some());
+        controls.chain(unended).find_map(ProcessRun::invalid_reason)
     }
 }
 
@@ -192,6 +193,17 @@ impl Mode for Tune {
             shell_command: trial.setup.shell_command(Text::to_string),
         });
         self.summary = TuneSummary { failures_by_code: failures_by_code(self.processes()), advice, decision };
+    }
+
+    /// Its pairs are those of its latest trial.
+    fn record(&mut self, run: ProcessRun) {
+        if let Some(trial) = self.trials.last_mut() {
+            trial.comparison.record(run);
+        }
+    }
+
+    fn next_pair(&self) -> Option<PlannedPair> {
+        self.trials.last()?.comparison.next_pair()
     }
 
     fn variants(&self) -> Vec<&Variant> {

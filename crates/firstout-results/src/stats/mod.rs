@@ -1,9 +1,11 @@
-//! Statistics of samples and of paired deltas. Nothing here drops, trims or replaces a value.
+//! Statistics of samples and of paired deltas.
 
+mod betting;
 mod bootstrap;
 mod order;
 mod ranks;
 
+pub use betting::betting_interval;
 pub use bootstrap::{Bootstrap, ITERATIONS, Random, SEED};
 pub use order::{ORDER_THRESHOLD_MS, OrderSensitivity};
 pub use ranks::{confidence_sequence, fixed_interval};
@@ -61,6 +63,10 @@ impl Distribution {
 }
 
 impl Interval {
+    pub fn holds(self, value: f64) -> bool {
+        (self.low_ms..=self.high_ms).contains(&value)
+    }
+
     /// Whether it rules out a material difference in either direction.
     pub fn is_immaterial(self) -> bool {
         self.low_ms > -MATERIAL_MS && self.high_ms < MATERIAL_MS
@@ -96,6 +102,19 @@ pub fn pairs_to_decide(pairs: usize, median: f64, interval: Interval) -> usize {
 pub fn median(values: impl IntoIterator<Item = f64>) -> Option<f64> {
     let sorted = sorted(values);
     Some(f64::midpoint(*sorted.get(sorted.len().checked_sub(1)? / 2)?, sorted[sorted.len() / 2]))
+}
+
+/// The median distance from the median.
+pub fn median_deviation(values: &[f64]) -> Option<f64> {
+    let middle = median(values.iter().copied())?;
+    median(values.iter().map(|value| (value - middle).abs()))
+}
+
+/// The mean of the middle half, which scatters less than the median and minds wild values as little.
+pub fn middle_mean(values: impl IntoIterator<Item = f64>) -> Option<f64> {
+    let sorted = sorted(values);
+    let middle = &sorted[sorted.len() / 4..sorted.len() - sorted.len() / 4];
+    (!middle.is_empty()).then(|| middle.iter().sum::<f64>() / middle.len() as f64)
 }
 
 fn sorted(values: impl IntoIterator<Item = f64>) -> Vec<f64> {

@@ -37,7 +37,7 @@ impl OrderSensitivity {
         let reading = if self.gap_exceeds_noise {
             "That gap exceeds noise (Mann-Whitney, 5%), so one run affects the next."
         } else {
-            "Noise can explain that gap (Mann-Whitney, 5%); --explore does not apply this rule."
+            "Noise can explain that gap (Mann-Whitney, 5%); only --formal applies this rule."
         };
         format!("The delta is {ab} ms with the control first and {ba} ms with it second. {reading}")
     }

@@ -133,7 +133,7 @@ mod tests {
 
     /// A sample that got through as many stages as there are `ends`, and was over at 1000 ms.
     fn sample(ends: &[f64], processes: Vec<TimelineProcess>) -> (ProcessRun, Timeline) {
-        let (mut run, mut session) = (ProcessRun::default(), Session::default());
+        let (mut run, mut session) = (ProcessRun::default(), Session { ordinal: 1, ..Session::default() });
         let at = &mut session.timestamps;
         let slots = [
             &mut run.timestamps.daemon_ready,

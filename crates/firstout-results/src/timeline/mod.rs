@@ -7,7 +7,7 @@ use std::collections::HashMap;
 
 pub use costs::{Cost, Holder};
 
-use crate::{ProcessRun, ProviderRequest, RequestRole, Stage, Text};
+use crate::{Milestone, ProcessRun, ProviderRequest, RequestRole, Session, Stage, Text};
 
 stored! {
     #[derive(Default)]
@@ -93,18 +93,12 @@ impl TimelineProcess {
 impl Timeline {
     /// The consecutive stages of the wait. In a sample with no output, the last one runs until the failure.
     pub fn stages(&self, run: &ProcessRun) -> Vec<StageSpan> {
-        let at = run.sessions.first().map(|session| session.timestamps.clone()).unwrap_or_default();
-        let ends = [
-            (Stage::Start, run.timestamps.daemon_ready),
-            (Stage::Session, at.session_ready),
-            (Stage::Dwell, at.prompt_start),
-            (Stage::Request, at.provider_request_arrival),
-            (Stage::Provider, at.provider_ready),
-            (Stage::Delivery, at.first_model_output),
-        ];
-        let last = at.first_model_output.unwrap_or(self.sampling.ended).max(0.0);
+        let unopened = Session { ordinal: 1, ..Session::default() };
+        let at = |milestone: Milestone| milestone.wall_ms(run, run.sessions.first().unwrap_or(&unopened));
+        let ends = Stage::ALL.into_iter().filter(|stage| *stage != Stage::Answer).map(|stage| (stage, at(stage.end())));
+        let last = at(Milestone::FirstOutput).unwrap_or(self.sampling.ended).max(0.0);
         let mut from = 0.0;
-        let spans = ends.into_iter().map(|(stage, end)| {
+        let spans = ends.map(|(stage, end)| {
             let to = end.unwrap_or(last).max(from).min(last);
             StageSpan { stage, from: std::mem::replace(&mut from, to), to }
         });

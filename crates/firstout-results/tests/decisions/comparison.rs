@@ -1,4 +1,4 @@
-use firstout_results::modes::{Order, Pair, Paired, PairedConfig};
+use firstout_results::modes::{Order, Paired, PairedConfig, PlannedPair};
 use firstout_results::stats::Finding;
 use firstout_results::{Artifact, Body, ExitCode, FailureCode, Metric, Outcome, Stage};
 
@@ -51,7 +51,7 @@ fn a_gain_in_one_stage_is_named_while_noise_hides_the_total() {
 
 #[test]
 fn an_invalid_pair_is_kept_stops_the_run_and_gives_no_figure() {
-    let take = |arm: &str, pair: &Pair| match (arm, pair.pair_index) {
+    let take = |arm: &str, pair: &PlannedPair| match (arm, pair.index) {
         ("candidate", 4) => failed(arm, FailureCode::TurnError),
         _ => run(arm, &[USUAL]),
     };
@@ -68,11 +68,11 @@ fn an_invalid_pair_is_kept_stops_the_run_and_gives_no_figure() {
 }
 
 #[test]
-fn an_exploration_stops_once_its_metric_is_decided() {
+fn a_trial_of_tune_stops_once_its_metric_is_decided() {
     let explore = |metric, by: f64, noise: f64| {
-        let take = |arm: &str, pair: &Pair| {
+        let take = |arm: &str, pair: &PlannedPair| {
             let mut stages = shifted(3, by);
-            stages[0] += if pair.pair_index.is_multiple_of(2) { noise } else { -noise };
+            stages[0] += if pair.index.is_multiple_of(2) { noise } else { -noise };
             run(arm, &[if arm == "control" { USUAL } else { stages }])
         };
         let config = PairedConfig::formal(protocol(7), variants(), 20).exploring(metric, 0x1234_5678);
@@ -86,13 +86,10 @@ fn an_exploration_stops_once_its_metric_is_decided() {
             result.decision().outcome,
         )
     };
-    assert_eq!(explore(Metric::PRIMARY, -30.0, 1.0), (11, Finding::Faster, Outcome::Improved));
+    assert_eq!(explore(Metric::PRIMARY, -30.0, 1.0), (8, Finding::Faster, Outcome::Improved));
     assert_eq!(explore(Metric::PRIMARY, 0.0, 1.0), (8, Finding::NoDifference, Outcome::Inconclusive));
     assert_eq!(explore(Metric::PRIMARY, 5.0, 1.0), (8, Finding::Slower, Outcome::Inconclusive));
     assert_eq!(explore(Metric::PRIMARY, 9.0, 3.0).0, 20, "6 to 12 ms may or may not be material");
     assert_eq!(explore(Metric::PRIMARY, 30.0, 99.0), (20, Finding::TooNoisy, Outcome::Inconclusive));
-    assert_eq!(
-        explore(Metric::PromptToProviderRequestArrivalMs, 30.0, 99.0),
-        (11, Finding::Slower, Outcome::Regressed)
-    );
+    assert_eq!(explore(Metric::PromptToProviderRequestArrivalMs, 30.0, 99.0), (8, Finding::Slower, Outcome::Regressed));
 }

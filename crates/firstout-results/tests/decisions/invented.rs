@@ -1,7 +1,7 @@
 //! Builds samples and results from stage durations.
 
 use firstout_results::modes::{
-    Baseline, Evidence, Experiment, Gate, GateConfig, Order, Pair, Paired, PairedConfig, Rss,
+    Baseline, Evidence, Experiment, Gate, GateConfig, Order, Pair, Paired, PairedConfig, PlannedPair, Rss,
 };
 use firstout_results::{
     Arms, Artifact, Body, CachePolicy, CleanupEvidence, CompileCache, FailureCode, NetworkKind, Outcome, Platform,
@@ -100,21 +100,22 @@ pub(crate) fn artifact(body: Body) -> Artifact {
     artifact
 }
 
-/// Takes pairs for as long as the plan wants them. `take` gets the arm's name and the pair.
-pub(crate) fn sample_pairs(config: PairedConfig, mut take: impl FnMut(&str, &Pair) -> ProcessRun) -> Paired {
-    let mut paired = Paired::new(config);
-    while let Some(mut pair) = paired.next_pair() {
-        for (arm, ()) in pair.order.arrange(Arms::default()) {
-            pair.record(take(arm, &pair));
+/// Takes measured pairs for as long as the plan wants them. `take` gets the arm's name and the pair.
+pub(crate) fn sample_pairs(config: PairedConfig, mut take: impl FnMut(&str, &PlannedPair) -> ProcessRun) -> Paired {
+    let mut body = Body::Paired(Paired::new(PairedConfig { warmup_pairs: 0, ..config }));
+    while let Some(pair) = body.next_pair() {
+        for ProcessRun { variant, order_position, schedule, .. } in pair.blank_runs() {
+            body.record(ProcessRun { order_position, schedule, ..take(&variant, &pair) });
         }
-        paired.samples.pairs.push(pair);
     }
+    let Body::Paired(paired) = body else { unreachable!() };
     paired
 }
 
 /// A formal comparison of the usual stages with those that `candidate` gives for each pair's index.
 pub(crate) fn comparison(dwell_ms: u64, pairs: usize, candidate: impl Fn(usize) -> Stages) -> Artifact {
-    let take = |arm: &str, pair: &Pair| run(arm, &[if arm == "control" { USUAL } else { candidate(pair.pair_index) }]);
+    let take =
+        |arm: &str, pair: &PlannedPair| run(arm, &[if arm == "control" { USUAL } else { candidate(pair.index) }]);
     artifact(Body::Paired(sample_pairs(PairedConfig::formal(protocol(dwell_ms), variants(), pairs), take)))
 }
 

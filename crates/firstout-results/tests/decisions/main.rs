@@ -2,6 +2,7 @@
 
 mod baseline;
 mod comparison;
+mod exploration;
 mod gate;
 mod invented;
 mod memory;

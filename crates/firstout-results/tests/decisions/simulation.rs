@@ -1,6 +1,6 @@
 //! How often a comparison is wrong, over many seeds of noise.
 
-use firstout_results::modes::{Pair, Paired, PairedConfig};
+use firstout_results::modes::{Paired, PairedConfig, PlannedPair};
 use firstout_results::stats::{Finding, Random, median};
 use firstout_results::{Metric, Outcome};
 
@@ -28,7 +28,7 @@ fn normal(random: &mut Random) -> f64 {
 fn simulate(noise: Noise, effect_ms: f64, explore: bool, seed: u32) -> Paired {
     let seed = seed.wrapping_mul(0x9e37_79b9);
     let (mut random, mut drift) = (Random::new(seed), 0.0);
-    let take = |arm: &str, _: &Pair| {
+    let take = |arm: &str, _: &PlannedPair| {
         drift += 0.5 * normal(&mut random) + 0.2;
         let mut stages = DEVIATIONS.map(|deviation| {
             let [a, b, c] = [(); 3].map(|()| normal(&mut random));
@@ -74,7 +74,7 @@ fn formal_runs_of_identical_targets_seldom_claim_anything() {
 }
 
 #[test]
-fn explorations_of_identical_targets_seldom_claim_anything() {
+fn trials_of_identical_targets_seldom_claim_anything() {
     assert_few_false_claims(true, 300);
 }
 

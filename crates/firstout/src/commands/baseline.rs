@@ -2,7 +2,7 @@
 
 use std::process::ExitCode;
 
-use firstout_bench::Subject;
+use firstout_bench::ResolvedTarget;
 
 use crate::measuring::Options;
 
@@ -18,5 +18,5 @@ pub(crate) struct Args {
 
 pub(crate) fn run(Args { target, options }: &Args) -> ExitCode {
     let job = options.job("baseline");
-    job.run(Subject::load(target), |bench, subject, folder| bench.baseline(&subject, options.timeouts(), folder))
+    job.run(ResolvedTarget::load(target), |bench, target, folder| bench.baseline(&target, options.timeouts(), folder))
 }

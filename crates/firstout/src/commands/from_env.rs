@@ -4,7 +4,7 @@ use std::path::Path;
 use std::process::ExitCode;
 use std::str::FromStr;
 
-use firstout_bench::{BenchError, Comparison, Subject};
+use firstout_bench::{BenchError, Comparison, ResolvedTarget};
 use firstout_results::{Arms, Protocol, Timeouts};
 use firstout_targets::Preset;
 
@@ -39,7 +39,7 @@ pub(crate) struct Args {
 }
 
 enum Plan {
-    Baseline(Box<Subject>),
+    Baseline(Box<ResolvedTarget>),
     Comparison(Box<Comparison>),
 }
 
@@ -49,13 +49,14 @@ pub(crate) fn run(Args { options }: &Args) -> ExitCode {
     }
     let name = if variable(SINGLE).is_some() { "baseline" } else { "compare" };
     options.job(name).inside(Path::new(FOLDER)).run(plan(options.timeouts()), |bench, plan, folder| match plan {
-        Plan::Baseline(subject) => bench.baseline(&subject, options.timeouts(), folder),
+        Plan::Baseline(target) => bench.baseline(&target, options.timeouts(), folder),
         Plan::Comparison(comparison) => bench.compare(&comparison, folder),
     })
 }
 
 fn plan(timeouts: Timeouts) -> Result<Plan, BenchError> {
-    let load = |path: String| Subject::load(&format!("{}={}", Preset::FROM_ENV, Path::new(".").join(path).display()));
+    let load =
+        |path: String| ResolvedTarget::load(&format!("{}={}", Preset::FROM_ENV, Path::new(".").join(path).display()));
     match [SINGLE, CONTROL, CANDIDATE].map(variable) {
         [Some(_), None, None] if variable(DWELL).or(variable(PAIRS)).is_some() => {
             Err(BenchError::Plan(format!("{DWELL} and {PAIRS} are for a comparison only. Unset them, or {SINGLE}")))

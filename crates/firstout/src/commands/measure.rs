@@ -2,11 +2,10 @@
 
 use std::process::ExitCode;
 
-use firstout_bench::{Bench, BenchError, Subject, SurveyPlan};
-use firstout_results::Protocol;
+use firstout_bench::{Bench, BenchError, ResolvedTarget, SurveyPlan};
 use firstout_targets::{PRESETS, Settings, TargetError, Transport};
 
-use crate::measuring::{MAX_DWELL_MS, Options, count};
+use crate::measuring::{MAX_DWELL_MS, Options, State, count};
 
 /// Say how long targets take to their first output, and in which stage
 #[derive(clap::Args)]
@@ -28,6 +27,8 @@ pub(crate) struct Args {
     #[arg(long, value_name = "1|2", default_value = "2", value_parser = clap::value_parser!(u8).range(1..=2))]
     sessions: u8,
     #[command(flatten)]
+    state: State,
+    #[command(flatten)]
     options: Options,
 }
 
@@ -37,18 +38,18 @@ pub(crate) fn run(args: &Args) -> ExitCode {
 
 fn plan(args: &Args) -> Result<SurveyPlan, BenchError> {
     let mut plan = SurveyPlan {
-        subjects: args.targets.iter().map(|target| Subject::load(target)).collect::<Result<_, _>>()?,
+        targets: args.targets.iter().map(|target| ResolvedTarget::load(target)).collect::<Result<_, _>>()?,
         not_found: Vec::new(),
-        protocol: Protocol::new(args.dwell, args.options.timeouts()),
+        protocol: args.state.protocol(args.dwell, &args.options),
         runs: args.runs,
         sessions: args.sessions.into(),
     };
     if args.targets.is_empty() {
         let is_agent = |name: &&str| Settings::read(name).is_ok_and(|settings| settings.transport == Transport::Stdio);
         for name in PRESETS.iter().map(|preset| preset.name).filter(is_agent) {
-            match Subject::load(name) {
+            match ResolvedTarget::load(name) {
                 Err(BenchError::Target(TargetError::NotOnPath { .. })) => plan.not_found.push(name.into()),
-                loaded => plan.subjects.push(loaded?),
+                loaded => plan.targets.push(loaded?),
             }
         }
     }

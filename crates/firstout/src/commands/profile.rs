@@ -3,11 +3,11 @@
 use std::process::ExitCode;
 use std::time::{Duration, UNIX_EPOCH};
 
-use firstout_bench::Subject;
+use firstout_bench::ResolvedTarget;
 use firstout_results::{Artifact, Body, Transport};
 
 use crate::console;
-use crate::measuring::Options;
+use crate::measuring::{Options, State};
 use crate::otlp::{self, InitializeSpan};
 
 /// Show where the wait goes: a waterfall of processes, stages and the agent's own startup profile
@@ -21,13 +21,15 @@ pub(crate) struct Args {
     /// A preset, PRESET=EXECUTABLE, or a .toml file
     target: String,
     #[command(flatten)]
+    state: State,
+    #[command(flatten)]
     options: Options,
 }
 
-pub(crate) fn run(Args { target, options }: &Args) -> ExitCode {
+pub(crate) fn run(Args { target, state, options }: &Args) -> ExitCode {
     let mut span = None;
-    let code = options.job("profile").run(Subject::load(target), |bench, subject, folder| {
-        bench.profile(&subject, options.timeouts(), folder).inspect(|artifact| span = initialize_span(artifact))
+    let code = options.job("profile").run(ResolvedTarget::load(target), |bench, target, folder| {
+        bench.profile(&target, &state.protocol(0, options), folder).inspect(|artifact| span = initialize_span(artifact))
     });
     if let Some(Err(error)) = span.map(otlp::export) {
         console::say(&format!("Warning: cannot export the startup span: {error}"));

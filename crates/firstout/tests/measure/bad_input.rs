@@ -71,7 +71,7 @@ fn plans_outside_the_design_are_refused() {
         ("--timeout NaN", "timeout"),
         ("--timeout 1e300", "timeout"),
     ] {
-        refused(&lab, &format!("compare good.toml other.toml {options}"), &[cause]);
+        refused(&lab, &format!("compare --formal good.toml other.toml {options}"), &[cause]);
     }
     refused(&lab, "measure good.toml --runs 0", &["runs"]);
     refused(&lab, "measure good.toml --runs 18446744073709551615", &["runs"]);
@@ -79,7 +79,7 @@ fn plans_outside_the_design_are_refused() {
 
 #[test]
 fn invalid_configuration_leaves_a_fatal_artifact() {
-    let run = lab_with_two_targets().run("compare good.toml good.toml").exited(2);
+    let run = lab_with_two_targets().run("compare --formal good.toml good.toml").exited(2);
     assert_eq!(run.artifact["mode"], "failed");
     assert_eq!(run.artifact["failure"]["code"], "invalid_configuration");
     assert_eq!(run.outcome(), "invalid");

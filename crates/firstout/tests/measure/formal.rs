@@ -100,7 +100,7 @@ fn lab_with_fast_and_slow() -> Lab {
 #[test]
 fn a_faster_candidate_is_improved() {
     let lab = lab_with_fast_and_slow();
-    let run = lab.run("compare slow.toml fast.toml").valid().says(&["faster", "new session"]);
+    let run = lab.run("compare --formal slow.toml fast.toml").valid().says(&["faster", "new session"]);
     assert_eq!(run.outcome(), "improved");
     assert_counts(&run, &json!({"expectedPairs": 30, "validPairs": 30, "invalidPairs": 0}));
     run.processes().into_iter().for_each(recompute::check_process);
@@ -131,7 +131,7 @@ fn a_faster_candidate_is_improved() {
 
 #[test]
 fn a_slower_candidate_is_regressed() {
-    let run = lab_with_fast_and_slow().run("compare fast.toml slow.toml").exited(1).says(&["slower"]);
+    let run = lab_with_fast_and_slow().run("compare --formal fast.toml slow.toml").exited(1).says(&["slower"]);
     assert_eq!(run.outcome(), "regressed");
     assert!(number(&run.artifact["summary"]["metrics"][PRIMARY]["all"]["medianDeltaMs"]) >= 10.0);
 }
@@ -144,7 +144,7 @@ fn a_difference_that_depends_on_the_order_is_inconclusive() {
     let script = Script::new().at_start(second);
     lab.target("one", script.clone());
     lab.target_with("two", script, "OTHER = '1'");
-    let run = lab.run("compare one.toml two.toml").valid().says(&["order"]);
+    let run = lab.run("compare --formal one.toml two.toml").valid().says(&["order"]);
     assert_eq!(run.outcome(), "inconclusive");
     let order = &run.artifact["summary"]["metrics"][PRIMARY]["all"]["orderSensitivity"];
     assert!(order["orderSensitive"] == true && number(&order["abMedianDeltaMs"]) > 0.0, "{order}");
@@ -154,7 +154,7 @@ fn a_difference_that_depends_on_the_order_is_inconclusive() {
 fn a_failed_arm_invalidates_its_pair_and_stops_the_run() {
     let lab = lab_with_fast_and_slow();
     lab.target("flaky", Script::new().before(PROMPT, [Step::InLaunches(4..=4, vec![Step::fail(-1, "no")])]));
-    let run = lab.run("compare fast.toml flaky.toml").failed_with("turn_error");
+    let run = lab.run("compare --formal fast.toml flaky.toml").failed_with("turn_error");
     assert_counts(&run, &json!({"expectedPairs": 30, "validPairs": 1, "invalidPairs": 1}));
     let failed = &run.artifact["pairs"][1];
     assert!(failed["valid"] == false && failed["invalidReason"].is_string());

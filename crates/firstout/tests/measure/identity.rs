@@ -25,7 +25,7 @@ fn installs_that_differ_in_one_chunk_are_distinct() {
     let lab = Lab::new();
     install_package(&lab, "old", "preload()");
     install_package(&lab, "new", "resolve()");
-    let run = lab.run("compare qwen=old/agent qwen=new/agent").failed_with("daemon_exited_before_listen");
+    let run = lab.run("compare --formal qwen=old/agent qwen=new/agent").failed_with("daemon_exited_before_listen");
     let variants = &run.artifact["config"]["variants"];
     assert_ne!(variants["control"]["sha256"], variants["candidate"]["sha256"]);
     assert_eq!(variants["control"]["packageVersion"], "3.1.4");
@@ -38,7 +38,7 @@ fn one_install_by_two_paths_and_its_exact_copy_are_identical() {
     install_package(&lab, "copy", "preload()");
     symlink("one", lab.path("link")).unwrap();
     for other in ["one/node_modules/@vendor/agent/cli.js", "link/agent", "copy/agent"] {
-        lab.run(&format!("compare qwen=one/agent qwen={other}")).exited(2).says(&["identical"]);
+        lab.run(&format!("compare --formal qwen=one/agent qwen={other}")).exited(2).says(&["identical"]);
     }
     assert!(lab.log.starts().is_empty());
 }

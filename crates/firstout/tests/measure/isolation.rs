@@ -11,17 +11,17 @@ use testkit::{MockProvider, Script, Step};
 use crate::lab::{FIRSTOUT, Lab, items, over_both_transports};
 
 #[test]
-fn each_process_gets_fresh_folders_and_only_path_is_inherited() {
+fn a_first_launch_gets_fresh_folders_and_only_path_is_inherited() {
     let lab = Lab::new();
     let folders = ["{{env:HOME}}", "{{env:TMPDIR}}", "{{cwd}}"];
     let leave_traces = folders.map(|folder| Step::WriteFile { path: format!("{folder}/trace"), text: "old".into() });
     let script = Script::new().at_start([Step::note("{{file:~/trace}}{{file:trace}}")]).at_start(leave_traces);
     lab.target("agent", script);
-    let mut command = lab.firstout("measure agent.toml --runs 2");
+    let mut command = lab.firstout("measure agent.toml --runs 2 --first-launch");
     for name in ["OPENAI_API_KEY", "NODE_OPTIONS", "XDG_CONFIG_HOME", "SSH_AUTH_SOCK", "LANG", "TZ", "MY_OWN"] {
         command.env(name, "inherited");
     }
-    lab.start(&mut command).finish().valid();
+    lab.start(&mut command).finish().valid().says(&["a first launch"]);
 
     assert_eq!(lab.log.notes(), ["", "", ""]);
     let mut seen = BTreeSet::new();
@@ -35,6 +35,30 @@ fn each_process_gets_fresh_folders_and_only_path_is_inherited() {
         }
     }
     assert_eq!(fs::read_dir(lab.path("home")).unwrap().count(), 0);
+}
+
+#[test]
+fn a_returning_user_s_sample_finds_what_the_warm_up_left_and_nothing_of_another_sample() {
+    let folders = ["{{env:HOME}}", "{{env:TMPDIR}}", "{{cwd}}"];
+    // Each launch adds one letter to a history in each folder.
+    let script = |name| {
+        let look = Step::note("{{file:~/history}} {{file:../tmp/history}} {{file:history}} {{env:NODE_COMPILE_CACHE}}");
+        let write = folders
+            .map(|folder| Step::WriteFile { path: format!("{folder}/history"), text: "{{file:history}}x".into() });
+        Script::new().named(name).at_start([look]).at_start(write)
+    };
+    for (words, launches) in
+        [("measure a.toml --runs 3", 4), ("profile a.toml", 2), ("compare a.toml b.toml --pairs 2 --wait-only", 6)]
+    {
+        let lab = Lab::new();
+        lab.target("a", script("a"));
+        lab.target("b", script("b"));
+        lab.run(words).valid().says(&["a returning user's"]);
+        let homes: BTreeSet<_> =
+            lab.log.starts().into_iter().map(|start| (start.env()["HOME"].clone(), start.name)).collect();
+        assert_eq!(homes.len(), words.matches(".toml").count(), "one path for each target");
+        assert_eq!(lab.log.notes(), [vec!["   "; homes.len()], vec!["x x x "; launches - homes.len()]].concat());
+    }
 }
 
 #[test]
@@ -129,7 +153,7 @@ fn copied_folders_are_fresh_for_each_process_and_their_originals_unwritten() {
     let tables = "[copy.home]\n'.agent' = 'mine/config'\n[copy.workspace]\n'.' = '${here}/mine/project'\n\
                   [files]\n'.agent/replaced' = 'for ${model}'";
     lab.target_with("agent", Script::new().at_start(read).at_start(write), tables);
-    lab.run("measure agent.toml --runs 1").valid();
+    lab.run("measure agent.toml --runs 1 --first-launch").valid();
 
     assert_eq!(lab.log.notes(), ["original", "original", "original", "original", "for fake-model"].repeat(2));
     for name in originals {

@@ -238,7 +238,10 @@ impl Run {
 
     /// Warm-ups first, and in a pair the control first.
     pub(crate) fn processes(&self) -> Vec<&Value> {
-        let pairs = items(&self.artifact["warmups"]).iter().chain(items(&self.artifact["pairs"]));
+        let pairs = items(&self.artifact["warmups"])
+            .iter()
+            .chain(items(&self.artifact["pairs"]))
+            .chain(items(&self.artifact["workPairs"]));
         let single = items(&self.artifact["warmupRuns"]).iter().chain(items(&self.artifact["runs"]));
         single.chain(pairs.flat_map(|pair| [&pair["control"], &pair["candidate"]])).collect()
     }

@@ -3,6 +3,7 @@
 mod bad_input;
 mod browser;
 mod cleanup;
+mod disturbed;
 mod explore;
 mod failures;
 mod formal;

@@ -133,6 +133,6 @@ fn a_printed_preset_is_a_target_file_for_the_same_target() {
     for preset in ["qwen", "qwen-serve", "gemini", "opencode", "codex", "claude", "builtin", "builtin-serve"] {
         assert!(listed.contains(preset));
         lab.write("printed.toml", lab.run_as_is(&format!("targets {preset}")).exited(0).stdout);
-        lab.run(&format!("compare {preset}=./agent printed.toml=./agent")).exited(2).says(&["identical"]);
+        lab.run(&format!("compare --formal {preset}=./agent printed.toml=./agent")).exited(2).says(&["identical"]);
     }
 }

@@ -198,26 +198,23 @@ fn an_interrupted_run_resumes_after_its_finished_trials() {
 
 #[test]
 fn a_failure_of_the_harness_keeps_the_samples_and_says_why() {
-    let source = TempDir::new().unwrap();
-    let (log, settings) = (Log::new(), source.path().join("settings"));
-    fs::write(&settings, "").unwrap();
+    let log = Log::new();
     let gate = log.folder().join("gate");
-    let script =
-        Script::new().log(&log).at_start([Step::note("waiting"), Step::WaitForFile(gate.display().to_string())]);
-    let tables = format!("[remedies]\na.price = ''\nb.price = ''\n[copy.home]\nsettings = {}", json!(settings));
-    let user = User::with(&script, &tables);
+    let hold = vec![Step::note("waiting"), Step::WaitForFile(gate.display().to_string())];
+    let script = Script::new().log(&log).at_start([Step::InLaunches(3..=3, hold)]);
+    let user = User::with(&script, "[remedies]\na.price = ''\nb.price = ''");
     let mut tune = user.tune(&["agent.toml", "--pairs", "8"]);
     let running = tune.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
     wait_until("the first trial", || !log.notes().is_empty());
-    // The second trial's homes cannot be furnished now.
-    fs::remove_file(settings).unwrap();
+    // The journal cannot be written now.
+    fs::create_dir(user.path().join("out/samples.jsonl")).unwrap();
     fs::write(gate, "").unwrap();
 
     assert_eq!(running.wait_with_output().unwrap().status.code(), Some(3));
     let artifact = user.artifact();
     assert_eq!((&artifact["status"], trial_names(&artifact)), (&json!("interrupted"), json!([["a"]])));
     let report = fs::read_to_string(user.path().join("out/report.md")).unwrap();
-    assert!(report.contains("firstout itself failed") && report.contains("prepare a home"), "{report}");
+    assert!(report.contains("firstout itself failed: cannot write"), "{report}");
 }
 
 #[test]

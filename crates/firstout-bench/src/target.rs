@@ -3,20 +3,21 @@
 use std::path::PathBuf;
 
 use firstout_results::{Arms, CachePolicy, CompileCache, Credentials, Transport, Variant};
-use firstout_targets::{Settings, Target};
+use firstout_targets::{BuildStamps, Settings, Target};
 
 use crate::BenchError;
 use crate::disclosure::{quote_version, quote_word};
 
 #[derive(Debug, Clone)]
-pub struct Subject {
+pub struct ResolvedTarget {
     pub(crate) settings: Settings,
     pub(crate) variant: Variant,
     pub(crate) compile_cache: Option<PathBuf>,
     pub(crate) credentials: Credentials,
+    pub(crate) stamps: BuildStamps,
 }
 
-impl Subject {
+impl ResolvedTarget {
     pub fn load(argument: &str) -> Result<Self, BenchError> {
         Self::new(Target::load(argument)?)
     }
@@ -44,29 +45,29 @@ impl Subject {
             source_revision: identity.source_revision,
             compile_cache: CompileCache { policy: CachePolicy::AsInstalled, directory: None },
         };
-        Ok(Self { settings, variant, compile_cache: None, credentials })
+        Ok(Self { settings, variant, compile_cache: None, credentials, stamps: identity.stamps })
     }
 
     pub(crate) fn with_compile_cache(&self, directory: PathBuf) -> Self {
-        let mut subject = self.clone();
-        subject.variant.compile_cache =
+        let mut target = self.clone();
+        target.variant.compile_cache =
             CompileCache { policy: CachePolicy::WarmedPerTarget, directory: Some(directory.display().to_string()) };
-        subject.compile_cache = Some(directory);
-        subject
+        target.compile_cache = Some(directory);
+        target
     }
 }
 
-pub(crate) fn variants(arms: Arms<&Subject>) -> Arms<Variant> {
-    arms.map(|subject| subject.variant.clone())
+pub(crate) fn variants(arms: Arms<&ResolvedTarget>) -> Arms<Variant> {
+    arms.map(|target| target.variant.clone())
 }
 
-pub(crate) fn require_distinct(arms: Arms<&Subject>) -> Result<(), BenchError> {
+pub(crate) fn require_distinct(arms: Arms<&ResolvedTarget>) -> Result<(), BenchError> {
     if arms.control.variant.sha256 != arms.candidate.variant.sha256 {
         return Ok(());
     }
     Err(BenchError::Plan(format!(
         "{} and {} are identical: they have the same command, settings and code. Build the candidate first, \
-         or check the noise with `compare --explore`",
+         or check the noise with `compare` and no --formal",
         arms.control.variant.name, arms.candidate.variant.name
     )))
 }

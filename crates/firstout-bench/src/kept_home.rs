@@ -1,0 +1,73 @@
+//! Folders and a Provider that last for many launches, as a user's do.
+
+use std::io;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use firstout_results::{Failure, ProcessRun, SampleState};
+
+use crate::provider::{Provider, Rules};
+use crate::sample::{Launcher, Probe, SampleSpec};
+use crate::sandbox::{Endpoint, Sandbox};
+use crate::saved_state::SavedState;
+use crate::spare::{Shim, Spare};
+
+pub(crate) struct KeptHome {
+    pub(crate) sandbox: Sandbox,
+    /// The agent may have written its address down, so it lasts too.
+    pub(crate) provider: Provider,
+    /// What the warm-up left, for a returning user's samples.
+    saved: Option<SavedState>,
+    /// What the latest cold launch took to answer `initialize`.
+    start_time: Duration,
+}
+
+impl KeptHome {
+    pub(crate) fn new(root: PathBuf, spec: &SampleSpec) -> io::Result<Self> {
+        let settings = &spec.target.settings;
+        let provider = Provider::start(Rules::new(settings, false), &spec.protocol)?;
+        let sandbox = Sandbox::new(root, settings, Endpoint::Fake { url: &provider.url });
+        sandbox.populate(settings)?;
+        Ok(Self { sandbox, provider, saved: None, start_time: Duration::ZERO })
+    }
+
+    /// Undoes the last sample, if each is to start from the warm-up's state.
+    pub(crate) fn prepare(&mut self, spec: &SampleSpec, run: &ProcessRun) -> io::Result<()> {
+        match &mut self.saved {
+            Some(saved) => saved.restore(),
+            None if run.measured && spec.protocol.state == Some(SampleState::Returning) => {
+                let root = &self.sandbox.root;
+                SavedState::save(root, root.with_extension("saved")).map(|saved| self.saved = Some(saved))
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// As [`Launcher::launch`]. A warm-up through the shim is the user's first launch, which misses.
+    pub(crate) async fn launch(
+        &self,
+        launcher: &Launcher<'_>,
+        run: &mut ProcessRun,
+        probe: &mut impl Probe,
+    ) -> Result<bool, Failure> {
+        if !launcher.spec.uses_spare {
+            return launcher.launch(run, probe).await;
+        }
+        let mut shim = Shim::of(launcher);
+        let spare = if run.measured { Some(Spare::start(&shim, launcher, self.start_time).await?) } else { None };
+        let mut is_gone = launcher.launch(run, &mut shim).await?;
+        if let Some(spare) = spare {
+            // The agent is no descendant of the sample's keeper, so the reading taken there is of the shim alone.
+            run.resources = vec![spare.idle];
+            run.failure = run.failure.take().or(shim.require_hit().err());
+            is_gone &= spare.end().await;
+        }
+        Ok(is_gone)
+    }
+
+    pub(crate) fn learn_from(&mut self, run: &ProcessRun) {
+        if let Some(ms) = run.timestamps.daemon_ready.filter(|_| !run.measured) {
+            self.start_time = Duration::from_secs_f64(ms / 1000.0);
+        }
+    }
+}
