@@ -109,16 +109,18 @@ fn equal_targets_seldom_get_any_claim_and_end_within_five_minutes() {
 #[test]
 fn one_percent_more_work_is_found_in_its_stage() {
     let planted_ms = typical_wait_ms() / 100.0;
-    let found = count(40, work(planted_ms), DEFAULTS, |paired| {
+    let is_found = |paired: &Paired| {
         let work = explored(paired).work.as_ref().unwrap();
         let is_placed = work.moved_stages().map(|(stage, _)| stage).eq([Stage::Start]);
         explored(paired).verdict == Verdict::Slower
             && is_placed
             && (0.5..1.5).contains(&(work.total.delta_ms / planted_ms))
-            && seconds(paired) < 180.0
-    });
-    println!("{found} of 40 explorations find 1% within three minutes");
-    assert!(found >= 36);
+    };
+    let runs = (1..=40).map(|seed| explore(work(planted_ms), DEFAULTS, seed));
+    let times: Vec<_> = runs.filter(is_found).map(|paired| seconds(&paired)).collect();
+    let quick = times.iter().filter(|seconds| **seconds < 180.0).count();
+    println!("{} of 40 explorations find 1%, {quick} of them within three minutes", times.len());
+    assert!(quick >= 36);
 }
 
 #[test]

@@ -6,7 +6,7 @@ use crate::{Schedule, Stage};
 
 /// Before a run says that all is well. They show a slow start that comes once in ten, 19 times in 20.
 const MIN_STARTS: usize = 30;
-/// The share of the time limit after which a verdict that stands is no longer explained further.
+/// The share of the time limit after which a verdict that stands, and names its stage, is not explained further.
 const EXPLAINING_SHARE: f64 = 0.6;
 /// While nothing is decided, this many pairs run together for each one in turn.
 const WORK_PAIRS_PER_WAIT_PAIR: usize = 4;
@@ -91,8 +91,10 @@ impl Exploration<'_> {
                 needed <= explored.wait.pairs as f64 + pairs_left
             };
         let is_open = |work: &Change| work.finding == Finding::TooNoisy && (!has_moved || work.allows(change_ms / 2.0));
-        let together = explored.figure(Basis::Work).is_some_and(is_open) || explored.lacks_a_stage_of_work();
-        Wanted { in_turn: in_turn && pairs_left >= 1.0, together: together && pairs_left >= 1.0 }
+        let has_time = pairs_left >= 1.0;
+        let together =
+            has_time && explored.figure(Basis::Work).is_some_and(is_open) || explored.lacks_a_stage_of_work();
+        Wanted { in_turn: in_turn && has_time, together }
     }
 
     /// Whether the pairs in turn suggest a change that one core does not show, as when less runs in parallel.

@@ -3,7 +3,7 @@
 use std::time::{Duration, SystemTime};
 
 use firstout_mcp::{Note, Record, Status};
-use firstout_results::render::inert;
+use firstout_report::inert;
 use serde_json::{Value, json};
 
 pub(super) fn json(status: &Status) -> String {
