@@ -24,3 +24,6 @@ pub const REQUEST_ID_BASE: u64 = 1_000_000_000;
 
 /// JSON-RPC's code for a method that the receiver does not offer.
 pub const METHOD_NOT_FOUND: i64 = -32601;
+
+/// ACP's code for an `initialize` that offers only versions older than the agent's.
+pub const UNSUPPORTED_VERSION: i64 = -32022;

@@ -4,7 +4,8 @@ use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use firstout_acp::{
-    FrameReader, METHOD_NOT_FOUND, Message, PROTOCOL_VERSION, REQUEST_ID_BASE, RpcError, decode, encode, write_frame,
+    FrameReader, METHOD_NOT_FOUND, Message, PROTOCOL_VERSION, REQUEST_ID_BASE, RpcError, UNSUPPORTED_VERSION, decode,
+    encode, write_frame,
 };
 use firstout_results::turn::{Event, Payload, Update, error_code};
 use firstout_results::{Failure, FailureCode, Text, text};
@@ -18,9 +19,8 @@ use tokio::task::JoinHandle;
 use super::{Booted, Driver, Feed, Noise};
 use crate::disclosure::quote;
 
-/// ACP's error codes for an agent that wants `authenticate`, and for one that speaks no version up to ours.
+/// ACP's error code for an agent that wants `authenticate`.
 const AUTH_REQUIRED: i64 = -32_000;
-const UNSUPPORTED_VERSION: i64 = -32_022;
 
 pub(crate) struct Stdio {
     link: Arc<Link>,

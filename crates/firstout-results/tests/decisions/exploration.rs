@@ -161,6 +161,8 @@ fn a_second_lost_in_every_fifth_start_is_reported_and_passes_nothing() {
         let paired = explore(planted, config, seed);
         assert!(says(&paired, "slow starts") && explored(&paired).verdict != Verdict::NoDifference);
         assert_ne!(explored(&paired).budget.unwrap().status, BudgetStatus::Kept);
+        let typical_ms = explored(&paired).one_core_wait.unwrap().delta_ms;
+        assert!(typical_ms.abs() < 30.0, "{typical_ms}");
     }
     let unhurried = explore(planted, ExplorationConfig { time_limit_ms: None, ..DEFAULTS }, 1);
     assert_eq!(explored(&unhurried).verdict, Verdict::SlowStarts);

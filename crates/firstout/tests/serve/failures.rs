@@ -91,7 +91,12 @@ fn a_launcher_that_fails_is_reported_with_its_stderr_and_retried_with_back_off()
 #[test]
 fn a_handshake_that_hangs_or_disagrees_is_named() {
     let other_version = Step::Reply(json!({"protocolVersion": 2}));
-    for (step, timeout, cause) in [(Step::Hang, "100", "within 100 ms"), (other_version, "90000", "ACP version 1")] {
+    let refusal = Step::Fail(json!({"code": -32022, "message": "Unsupported protocol version"}));
+    for (step, timeout, cause) in [
+        (Step::Hang, "100", "within 100 ms"),
+        (other_version, "90000", "ACP version 1"),
+        (refusal, "90000", "only ACP version 2"),
+    ] {
         let daemon = Daemon::with(&["--initialize-timeout-ms", timeout], &Script::new().instead("initialize", [step]));
         let error = daemon.try_create().refused(503, "agent_start_failed");
         assert!(error["error"].as_str().unwrap().contains(cause), "{error}");

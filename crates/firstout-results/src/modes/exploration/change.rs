@@ -1,5 +1,6 @@
 //! How far one figure has moved, judged against the length of the wait.
 
+use super::slow_starts::usual_pairs;
 use crate::Arms;
 use crate::modes::Order;
 use crate::stats::{Finding, Interval, betting_interval, median, middle_mean};
@@ -38,7 +39,7 @@ stored! {
         pub pairs: usize,
         /// The control's median.
         pub control_ms: f64,
-        /// The mean of the middle half of the deltas.
+        /// The mean of the middle half of the deltas, without those of slow starts.
         pub delta_ms: f64,
         /// Of `controlMs`. Null if that is zero.
         pub percent: Option<f64>,
@@ -54,7 +55,8 @@ type Values = [(Order, Arms<f64>)];
 impl Change {
     pub(super) fn of(values: &Values, alpha: f64, scale: Scale) -> Option<Self> {
         let deltas: Vec<_> = values.iter().map(|(_, arms)| arms.delta()).collect();
-        Self::new(values, middle_mean(deltas.iter().copied())?, betting_interval(&deltas, alpha), scale)
+        let centre = middle_mean(usual_pairs(values, scale).iter().map(|(_, arms)| arms.delta()))?;
+        Self::new(values, centre, betting_interval(&deltas, alpha), scale)
     }
 
     /// For pairs that ran together, where the arm behind finds its code in the caches and is cheaper. A coin gives
@@ -69,7 +71,7 @@ impl Change {
         let deltas: Vec<_> = (0..values.len())
             .map(|index| corrected(index, &values[index.saturating_sub(LEAD_WINDOW)..index]))
             .collect();
-        let centre = by_order(values).map(|[behind, ahead]| f64::midpoint(behind, ahead));
+        let centre = by_order(&usual_pairs(values, scale)).map(|[behind, ahead]| f64::midpoint(behind, ahead));
         Self::new(values, centre.or(deltas.first().copied())?, betting_interval(&deltas, alpha), scale)
     }
 

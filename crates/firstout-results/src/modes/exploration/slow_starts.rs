@@ -31,10 +31,7 @@ impl SlowStarts {
     pub(super) fn of(schedules: &[Vec<(Order, Arms<f64>)>], alpha: f64, scale: Scale) -> Self {
         let mut excesses = Vec::new();
         for values in schedules {
-            let deltas: Vec<_> = values.iter().map(|(_, arms)| arms.delta()).collect();
-            let typical = median(deltas.iter().copied()).unwrap_or(0.0);
-            let cutoff = (DEVIATIONS * median_deviation(&deltas).unwrap_or(0.0)).max(SHARE_OF_WAIT * scale.wait_ms);
-            excesses.extend(deltas.iter().map(|delta| delta - typical).filter(|excess| excess.abs() > cutoff));
+            excesses.extend(slow_excesses(values, scale).flatten());
         }
         let starts = schedules.iter().map(Vec::len).sum();
         let of_candidate = || excesses.iter().copied().filter(|excess| *excess > 0.0);
@@ -52,4 +49,21 @@ impl SlowStarts {
     pub(super) fn suspected_ms(&self) -> f64 {
         if self.count.candidate > self.count.control { self.mean_delta_ms.max(0.0) } else { 0.0 }
     }
+}
+
+/// The pairs in which neither arm had a slow start.
+pub(super) fn usual_pairs(values: &[(Order, Arms<f64>)], scale: Scale) -> Vec<(Order, Arms<f64>)> {
+    values
+        .iter()
+        .zip(slow_excesses(values, scale))
+        .filter_map(|(pair, excess)| excess.is_none().then_some(*pair))
+        .collect()
+}
+
+/// For each pair that has a slow start, how far its delta lies from the typical one.
+fn slow_excesses(values: &[(Order, Arms<f64>)], scale: Scale) -> impl Iterator<Item = Option<f64>> {
+    let deltas: Vec<_> = values.iter().map(|(_, arms)| arms.delta()).collect();
+    let typical = median(deltas.iter().copied()).unwrap_or(0.0);
+    let cutoff = (DEVIATIONS * median_deviation(&deltas).unwrap_or(0.0)).max(SHARE_OF_WAIT * scale.wait_ms);
+    deltas.into_iter().map(move |delta| Some(delta - typical).filter(|excess| excess.abs() > cutoff))
 }
