@@ -16,6 +16,8 @@ use crate::digest::digest;
 /// Extensions of code. A file may load its neighbours of the same language.
 const LANGUAGES: [&[&str]; 6] =
     [&["js", "mjs", "cjs", "ts", "mts", "node", "wasm"], &["py"], &["rb"], &["php"], &["jar"], &["dll"]];
+/// How the names of programs start that run a folder or a module.
+const INTERPRETERS: [&str; 5] = ["node", "bun", "tsx", "python", "pypy"];
 /// Folders that hold only a part of their package's code.
 const SUBFOLDERS: [&str; 6] = ["bin", "build", "dist", "lib", "out", "src"];
 /// They change when a package or one of its dependencies is installed.
@@ -31,6 +33,7 @@ const SCRIPT_BYTES: u64 = 4 << 10;
 pub(super) fn digest_code(command: &[OsString]) -> Option<String> {
     let mut code = Code { folders: vec![PathBuf::new()], ..Code::default() };
     code.add_file(&which::which(&command[0]).ok()?);
+    code.runs_next_word = is_interpreter(&command[0]);
     for argument in &command[1..] {
         code.add_word(argument);
         // One argument may be a whole command, as after `sh -c`.
@@ -47,6 +50,8 @@ struct Code {
     /// Where a relative name may be meant: here, and in each folder that the command names.
     folders: Vec<PathBuf>,
     entries_seen: usize,
+    /// Elsewhere, a folder or a bare word is the project that the server works on, or a subcommand.
+    runs_next_word: bool,
 }
 
 impl Code {
@@ -61,6 +66,8 @@ impl Code {
 
     fn add_word(&mut self, word: &OsStr) {
         let is_option = word.as_bytes().first().is_none_or(|first| *first == b'-');
+        let is_run = self.runs_next_word;
+        self.runs_next_word = if is_option { is_run || word == "-m" } else { is_interpreter(word) };
         if is_option || self.words.len() >= MAX_WORDS || !self.words.insert(word.into()) {
             return;
         }
@@ -71,6 +78,7 @@ impl Code {
         }
         // A file, a module for `python -m`, a package for `npx`, or a folder for `node`.
         let forms = [path.into(), path.with_added_extension("py"), path.join("__main__.py"), path.join("index.js")];
+        let forms = if is_run { &forms[..] } else { &forms[..1] };
         let named: Vec<_> = self.folders.iter().flat_map(|folder| forms.iter().map(|form| folder.join(form))).collect();
         // Other files are data, such as a database, which changes with each call.
         for file in named.iter().filter(|file| language(file).is_some() || file.extension() == Some("sh".as_ref())) {
@@ -151,6 +159,11 @@ impl Code {
             self.stamps.push(format!("{stamp:?}").into());
         }
     }
+}
+
+fn is_interpreter(word: &OsStr) -> bool {
+    let name = Path::new(word).file_name().unwrap_or_default();
+    INTERPRETERS.iter().any(|interpreter| name.as_bytes().starts_with(interpreter.as_bytes()))
 }
 
 fn language(file: &Path) -> Option<&'static [&'static str]> {

@@ -3,18 +3,20 @@
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 
+use super::SEPARATORS;
+
 /// Names are listed in full, because a variable that ends in `_SESSION_ID` may well be a credential.
 const PASSING: [&[&str]; 4] = [
     // Shells, desktops and systemd.
     &[
-        "_",
-        "OLDPWD",
         "SHLVL",
         "COLUMNS",
         "LINES",
         "ATUIN_SESSION",
         "ATUIN_HISTORY_ID",
         "STARSHIP_SESSION_KEY",
+        "POSH_SESSION_ID",
+        "_P9K_TTY",
         "FNM_MULTISHELL_PATH",
         "__MISE_SESSION",
         "DESKTOP_STARTUP_ID",
@@ -34,6 +36,7 @@ const PASSING: [&[&str]; 4] = [
         "GNOME_TERMINAL_SCREEN",
         "GNOME_TERMINAL_SERVICE",
         "GPG_TTY",
+        "KITTY_LISTEN_ON",
         "KITTY_PID",
         "KITTY_PUBLIC_KEY",
         "KITTY_WINDOW_ID",
@@ -41,11 +44,14 @@ const PASSING: [&[&str]; 4] = [
         "KONSOLE_DBUS_SESSION",
         "KONSOLE_DBUS_WINDOW",
         "SHELL_SESSION_ID",
+        "SSH_AUTH_SOCK",
         "SSH_CLIENT",
         "SSH_CONNECTION",
         "SSH_TTY",
         "STY",
         "TERM_SESSION_ID",
+        "TERMINATOR_UUID",
+        "TILIX_ID",
         "TMUX",
         "TMUX_PANE",
         "WEZTERM_PANE",
@@ -75,21 +81,37 @@ const PASSING: [&[&str]; 4] = [
     ],
 ];
 
+/// The shell's last folder and command. They are no secret, and a server may list such a path by chance.
+const DISREGARDED: [&str; 2] = ["_", "OLDPWD"];
+
+/// An answer that holds a passing value is not stored, so a short one, which it may hold by chance, is not looked for.
+const MIN_KNOWN_BYTES: usize = 12;
+const MIN_PART_BYTES: usize = 8;
+
 /// Codex and fnm put a folder of links on `PATH`, with a new name for each launch.
 const PASSING_FOLDERS: [&str; 2] = ["/codex-arg0", "/fnm_multishells/"];
 
 #[derive(Debug, Default)]
 pub(super) struct Environment {
     pub(super) counted: BTreeMap<OsString, OsString>,
-    pub(super) passing: Vec<OsString>,
+    /// What no stored answer may repeat.
+    pub(super) passing: Vec<String>,
 }
 
 impl Environment {
     pub(super) fn sort(variables: impl Iterator<Item = (OsString, OsString)>, ignored: &[OsString]) -> Self {
         let mut sorted = Self::default();
         for (name, value) in variables {
-            if ignored.contains(&name) || PASSING.iter().copied().flatten().any(|passing| name == *passing) {
-                sorted.passing.push(value);
+            if DISREGARDED.iter().any(|disregarded| name == *disregarded) {
+                continue;
+            }
+            let text = value.to_string_lossy();
+            if ignored.contains(&name) {
+                // The user's own variable may be a key, or hold one.
+                let parts = text.split(|letter| SEPARATORS.contains(letter)).filter(|it| it.len() >= MIN_PART_BYTES);
+                sorted.passing.extend(parts.chain([&*text]).map(String::from));
+            } else if PASSING.iter().copied().flatten().any(|passing| name == *passing) {
+                sorted.passing.extend((text.len() >= MIN_KNOWN_BYTES).then(|| text.into_owned()));
             } else if name == "PATH" {
                 sorted.counted.insert(name, lasting_folders(&value));
             } else {

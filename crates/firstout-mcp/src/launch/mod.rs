@@ -73,7 +73,7 @@ impl Launch {
 
     /// The values that the next launch will not have.
     pub(crate) fn passing_values(&self) -> Vec<String> {
-        self.environment.passing.iter().map(|value| value.to_string_lossy().into_owned()).collect()
+        self.environment.passing.clone()
     }
 
     /// Twelve bits for each variable: enough to name one that has changed, and too few to tell its value.
@@ -98,7 +98,9 @@ impl Launch {
             if !(value.starts_with('/') && Path::new(value).exists()) {
                 let parts = value.split(|letter| SEPARATORS.contains(letter));
                 let keys = parts.filter(|part| part.contains(|letter: char| letter.is_ascii_digit()));
-                credentials.add(keys.chain([value]).map(String::from));
+                // A password may have no digit. Neither have the parts of a path or a package's name, which must show.
+                let words = value.split(|letter| letter != '/' && SEPARATORS.contains(letter));
+                credentials.add(keys.chain(words.filter(|word| !word.contains('/'))).chain([value]).map(String::from));
             }
         }
         credentials

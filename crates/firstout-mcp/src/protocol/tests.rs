@@ -92,6 +92,25 @@ fn a_changed_schema_is_announced_and_refused_until_the_client_has_seen_it() {
 }
 
 #[test]
+fn calls_that_a_model_wrote_while_its_client_listed_again_are_not_run() {
+    let taking = |parameter: &str| vec![json!({"name": "a", "inputSchema": {"properties": {parameter: {}}}})];
+    let with = |id, parameter: &str| request(id, "tools/call", json!({"name": "a", "arguments": {parameter: true}}));
+    let old = ModelServer { tools: taking("dry_run"), ..ModelServer::new() };
+    let new = ModelServer { tools: taking("preview"), ..ModelServer::new() };
+    let mut rig = Rig::new(new, Some(Rig::first_launch(&old, &opening())));
+    rig.send_all(&opening());
+    rig.start();
+    rig.send_all(&[request("again", "tools/list", json!({}))]);
+    rig.settle();
+    rig.send_all(&[call("first", "a"), with("second", "dry_run"), with("informed", "preview")]);
+    rig.settle();
+    for id in ["first", "second"] {
+        assert!(rig.response(id)["result"]["content"][0]["text"].as_str().unwrap().contains("preview"));
+    }
+    assert_eq!((rig.server.calls(), &rig.response("informed")["result"]), (vec!["a"], &json!({})));
+}
+
+#[test]
 fn the_order_of_tools_and_the_version_of_the_server_are_no_change() {
     let mut rig = second_launch(&opening(), |server| {
         server.tools[..2].reverse();

@@ -40,7 +40,10 @@ impl Folder {
     pub(super) fn open() -> io::Result<Self> {
         let path = Self::path()?;
         let named = |error: io::Error| io::Error::new(error.kind(), format!("cannot use {}: {error}", path.display()));
-        PrivateFolder::open(&path).map(Self).map_err(named)
+        let folder = PrivateFolder::open(&path).map_err(named)?;
+        // Answers that cannot be replaced would stay wrong.
+        rustix::fs::access(&path, rustix::fs::Access::WRITE_OK).map_err(|error| named(error.into()))?;
+        Ok(Self(folder))
     }
 
     pub(super) fn open_existing() -> io::Result<Option<Self>> {

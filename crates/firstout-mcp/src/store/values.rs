@@ -14,8 +14,6 @@ use crate::launch::SEPARATORS;
 
 /// Anything shorter occurs in every text.
 const MIN_BYTES: usize = 4;
-/// The same for a value that cannot be put back, where a chance match costs the whole store.
-const MIN_PASSING_BYTES: usize = 12;
 
 /// Where in the remaining text a part of which value goes.
 #[derive(Serialize, Deserialize)]
@@ -30,7 +28,7 @@ pub(super) fn cut_out(json: &str, lasting: &[String], passing: &[String]) -> Opt
     let usual = (json.contains("\\u") || json.contains("\\/")).then(|| serde_json::from_str::<serde_json::Value>(json));
     let usual = usual.transpose().ok()?.map(|value| value.to_string());
     let is_lasting = |text: &str| values.iter().any(|value| value.contains(text));
-    let mut passing = passing.iter().map(|value| as_in_json(value)).filter(|value| value.len() >= MIN_PASSING_BYTES);
+    let mut passing = passing.iter().map(|value| as_in_json(value)).filter(|value| value.len() >= MIN_BYTES);
     if passing.any(|value| usual.as_deref().unwrap_or(json).contains(&value) && !is_lasting(&value)) {
         return None;
     }

@@ -102,6 +102,19 @@ fn changed_code_is_a_miss_and_changed_data_is_not() {
 }
 
 #[test]
+fn work_in_the_project_that_a_server_is_given_is_no_miss() {
+    let desk = Desk::new();
+    let folder = desk.text_path("project/docs");
+    desk.behave(&with_tool(&format!("Reads {folder}/a.md"), "title"));
+    for (index, last_folder) in [folder.as_str(), "/"].into_iter().enumerate() {
+        desk.write("project/index.js", last_folder);
+        desk.write("project/run.py", last_folder);
+        let is_hit = desk.is_hit(desk.shim().args(["run", "."]).env("OLDPWD", last_folder));
+        assert_eq!(is_hit, index == 1);
+    }
+}
+
+#[test]
 fn a_server_that_keeps_changing_or_changes_its_handshake_is_passed_through() {
     let changes = ["one", "two", "three"].map(|description| with_tool(description, "title"));
     let new_instructions = [Behavior { instructions: "New".into(), ..ordinary() }];
@@ -184,6 +197,22 @@ fn the_store_is_private_and_holds_no_value_call_or_result() {
         let values = ["ARGUMENT", "VARIABLE", "PASSWORD", "CALLED", &desk.text_path("")];
         assert!(!values.iter().any(|value| text.contains(value)), "{text}");
     }
+}
+
+#[test]
+fn a_password_without_a_digit_and_a_part_of_an_ignored_variable_stay_out_too() {
+    let desk = Desk::new();
+    desk.behave(&with_tool("With SESSIONKEY", "title"));
+    let mut shim = desk.shim_of(&["--lazy", "--ignore-env", "AUTH"], &desk.server());
+    desk.is_hit(shim.env("AUTH", "Bearer SESSIONKEY"));
+    assert!(desk.stored_files().iter().all(|file| !fs::read_to_string(file).unwrap().contains("SESSIONKEY")));
+
+    let mut shim = desk.shim();
+    desk.is_hit(shim.arg("postgres://app:correcthorse@db/x"));
+    desk.behave(&Behavior { fails_with: Some("correcthorse is wrong".into()), ..ordinary() });
+    let mut client = open(&mut shim).0;
+    client.send("tools/call", &call_params(&json!({})));
+    assert!(next_message(&mut client).to_string().contains("[redacted] is wrong"));
 }
 
 #[test]

@@ -22,7 +22,7 @@ impl Session {
         let (Piece::Line(bytes) | Piece::Part(bytes)) = piece;
         match message {
             Some(Message::Request { id, method, params }) if method == "tools/call" => {
-                if let Some(refusal) = self.outdated.refusal(id, *params) {
+                if let Some(refusal) = self.outdated.refuse(id, *params) {
                     return self.to_client.say(&refusal);
                 }
                 self.recorder.note_call();
@@ -45,8 +45,8 @@ impl Session {
     fn split_batch(&mut self, line: &[u8], now: Duration) -> bool {
         let batch: Vec<&RawValue> = serde_json::from_slice(line).unwrap_or_default();
         let holds_outdated_call = batch.iter().any(|one| match decode(one.get().as_bytes()).message {
-            Some(Message::Request { id, method, params }) => {
-                method == "tools/call" && self.outdated.refusal(id, params).is_some()
+            Some(Message::Request { method, params, .. }) => {
+                method == "tools/call" && self.outdated.would_refuse(params)
             }
             _ => false,
         });
