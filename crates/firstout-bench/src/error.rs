@@ -3,6 +3,7 @@
 use std::io;
 use std::path::PathBuf;
 
+use firstout_report::Audience;
 use firstout_results::{Failure, FailureCode, OpenError, Text, Warning, text};
 use firstout_targets::TargetError;
 
@@ -31,6 +32,16 @@ impl BenchError {
 
     pub(crate) fn into_warning(self) -> Warning {
         Warning::HarnessFailed { message: self.to_failure().message }
+    }
+
+    /// Why a file is invalid may quote any value in it, so a job's log gets only the place.
+    pub fn told_to(&self, audience: Audience) -> String {
+        match (self, audience) {
+            (Self::Target(TargetError::Invalid { origin, .. }), Audience::Anyone) => {
+                format!("{origin}: it is invalid. The reason may quote a secret: run this with `CI=` to see it")
+            }
+            _ => self.to_string(),
+        }
     }
 
     pub fn to_failure(&self) -> Failure {

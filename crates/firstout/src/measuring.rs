@@ -147,7 +147,7 @@ impl<'a> Job<'a> {
 
     /// Says why, and leaves a fatal artifact wherever a script would look for a result.
     fn give_up(&self, error: &BenchError) -> ExitCode {
-        console::fail(&error.to_string());
+        console::fail(&error.told_to(audience()));
         let Ok(artifact) = Bench::fatal(Some(self.name), error) else {
             return firstout_results::ExitCode::Invalid.into();
         };

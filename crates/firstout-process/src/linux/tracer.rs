@@ -101,7 +101,12 @@ fn check_call(thread: u32, may_delete: &MayDelete) -> io::Result<()> {
     if call.opens_ring() {
         return call.fail_with(libc::ENOSYS);
     }
-    let Some(path) = call.deleted_path()? else { return Ok(()) };
+    let path = match call.deleted_path() {
+        // The descriptor that the path starts from is not open.
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return call.fail_with(libc::EBADF),
+        path => path?,
+    };
+    let Some(path) = path else { return Ok(()) };
     let real = || Some(path.parent()?.canonicalize().ok()?.join(path.file_name()?));
     if may_delete(&path) && real().is_none_or(|real| may_delete(&real)) {
         return Ok(());

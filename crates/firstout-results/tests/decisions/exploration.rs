@@ -159,7 +159,7 @@ fn a_second_lost_in_every_fifth_start_is_reported_and_passes_nothing() {
     let config = ExplorationConfig { budget: Some(Budget::Percent(2.0)), ..DEFAULTS };
     for seed in 1..=10 {
         let paired = explore(planted, config, seed);
-        assert!(says(&paired, "slow starts") && explored(&paired).verdict != Verdict::NoDifference);
+        assert!(says(&paired, "slow start") && explored(&paired).verdict != Verdict::NoDifference);
         assert_ne!(explored(&paired).budget.unwrap().status, BudgetStatus::Kept);
         let typical_ms = explored(&paired).one_core_wait.unwrap().delta_ms;
         assert!(typical_ms.abs() < 30.0, "{typical_ms}");

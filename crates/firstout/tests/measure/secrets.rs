@@ -168,6 +168,11 @@ fn nor_in_the_record_of_a_mistake() {
         let lab = Lab::new();
         lab.write("agent.toml", target.replace("SECRET", &secret));
         assert_shareable(&lab.run("measure agent.toml").exited(2).out, &secret);
+        assert_absent(
+            &run_in_ci(&lab, "measure agent.toml").exited(2).says(&["agent"]).said(),
+            &secret,
+            "the job's log",
+        );
     }
 }
 

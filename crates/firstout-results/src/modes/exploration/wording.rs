@@ -116,9 +116,9 @@ impl Explored {
         let reading = if slow.more_frequent || candidate <= control { "" } else { " Chance may explain that." };
         (control + candidate > 0).then(|| {
             format!(
-                "Of {}, the control had {control} and the candidate {}{lost}.{reading}",
+                "Of {}, the control had {} and the candidate {candidate}{lost}.{reading}",
                 count(slow.starts, "pair"),
-                count(candidate, "slow start")
+                count(control, "slow start")
             )
         })
     }
@@ -145,7 +145,7 @@ fn versions(variants: &Arms<Variant>) -> Arms<String> {
     let is_same_build = variants.control.sha256 == variants.candidate.sha256;
     let with_version = |variant: &Variant, hash: &str| match &variant.package_version {
         Some(version) => format!("{version} ({})", short(hash)),
-        None => short(hash),
+        None => format!("build {}", short(hash)),
     };
     let choices = [
         by(&|variant| variant.package_version.clone()),
