@@ -15,8 +15,10 @@ pub(crate) enum Effect {
     /// The server has been asked everything again.
     Checked {
         finding: Finding,
-        /// How long a request of the client's was held for that.
-        waited: Duration,
+        /// The start time that the hit gave.
+        expected: Duration,
+        /// The start time that it had, less what a request of the client's waited of that.
+        saved: Duration,
     },
     /// The server cannot be used, so its stored answers must go. The text holds none of the server's own words.
     Failed(String),

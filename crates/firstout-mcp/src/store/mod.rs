@@ -108,8 +108,8 @@ impl Entry {
                 record.misses += 1;
                 record.last_miss = Some(Note::new(&self.record.reason_for_miss(&self.launch, &name, now), now));
             }
-            Effect::Checked { finding, waited } => {
-                record.time_saved = record.time_saved.saturating_sub(*waited);
+            Effect::Checked { finding, expected, saved } => {
+                record.time_saved = record.time_saved.saturating_sub(*expected) + *saved;
                 // Launches that ran side by side all find the same change, and only the first one counts it.
                 if (answers.is_some() && record.last_change == self.record.last_change) || finding.is_unannounceable {
                     record.note_finding(finding, now);

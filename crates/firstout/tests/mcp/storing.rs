@@ -33,6 +33,14 @@ fn every_page_is_answered_without_the_server_and_status_counts_it() {
 }
 
 #[test]
+fn a_start_that_a_call_waited_for_saves_nothing_however_slow_the_first_one_was() {
+    let desk = Desk::new();
+    desk.behave(&Behavior { start_ms: 500, ..ordinary() });
+    call(&mut desk.second_launch(&ordinary()), &json!({}));
+    assert_eq!(desk.status()["savedMs"], 0);
+}
+
+#[test]
 fn without_lazy_the_server_starts_unasked_and_a_change_is_announced() {
     let desk = Desk::new();
     desk.is_hit(&mut desk.shim());

@@ -164,14 +164,15 @@ impl Session {
         self.check.advance(&mut self.to_server);
         if self.check.is_done() {
             (self.phase, self.progress) = (Phase::Live, Progress::Working);
-            self.answers.start_time = now.saturating_sub(self.started_at);
             self.end_check(now);
         }
     }
 
     fn end_check(&mut self, now: Duration) {
         let waited = self.waiting.since.map(|since| now.saturating_sub(since)).unwrap_or_default();
-        self.effects.push_back(Effect::Checked { finding: std::mem::take(&mut self.finding), waited });
+        let expected = std::mem::replace(&mut self.answers.start_time, now.saturating_sub(self.started_at));
+        let saved = self.answers.start_time.saturating_sub(waited);
+        self.effects.push_back(Effect::Checked { finding: std::mem::take(&mut self.finding), expected, saved });
         self.release_waiting(now);
     }
 
