@@ -84,11 +84,12 @@ fn a_planted_sleep_is_no_work() {
 
 #[test]
 #[ignore = "needs two cores and network namespaces"]
-fn work_on_a_background_thread_is_no_longer_wait() {
-    // It ends within the Provider's delay.
-    let run = compare_with(Step::Background(vec![Step::Burn(20)]), "--budget 10ms").exited(0);
-    assert_eq!(work_of(&run)["finding"], "slower");
-    run.says(&["more work", "within the budget"]);
+fn work_on_a_background_thread_is_counted() {
+    // It ends within the Provider's delay. Whether the wait follows depends on an idle core, so that is not asserted.
+    let run = compare_with(Step::Background(vec![Step::Burn(20)]), "");
+    let work = work_of(&run);
+    assert!(work["finding"] == "slower" && (10.0..30.0).contains(&number(&work["deltaMs"])), "{work}");
+    run.says(&["more work"]);
 }
 
 #[test]
