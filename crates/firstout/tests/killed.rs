@@ -66,6 +66,9 @@ impl Run {
         self.start_warm();
         self.wait_for_agents(1);
         self.settled_processes(4);
+        // The agent starts beside the planter, and a shim that is ended before it relays may not have asked for a spare.
+        let threads = format!("/proc/{}/task", self.command.as_ref().unwrap().id());
+        wait_until("the shim to relay", || fs::read_dir(&threads).unwrap().count() > 1);
         self.end_command();
         self.wait_for_agents(2);
         self.settled_processes(2);

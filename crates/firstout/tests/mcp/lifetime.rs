@@ -32,10 +32,11 @@ fn a_signal_reaches_the_server_or_ends_a_shim_that_has_none() {
     signal(client.child.id(), Signal::TERM);
     assert_eq!((client.wait().status.signal(), desk.starts()), (Some(Signal::TERM.as_raw()), 1));
 
-    let script = "trap 'echo interrupted; exit 9' INT; echo ready; while :; do sleep 0.05; done";
+    // A shell cannot trap SIGINT where the tests run as a background job.
+    let script = "trap 'echo interrupted; exit 9' TERM; echo ready; while :; do sleep 0.05; done";
     let mut client = Client::start(&mut desk.shim_of(&[], &["sh", "-c", script]));
     client.line();
-    signal(client.child.id(), Signal::INT);
+    signal(client.child.id(), Signal::TERM);
     let ended = client.wait();
     assert_eq!((ended.status.code(), &ended.stdout[..]), (Some(9), &b"ready\ninterrupted\n"[..]));
     assert!(desk.servers().iter().all(|server| server["lastFailure"].is_null()));
