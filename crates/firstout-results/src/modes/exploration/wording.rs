@@ -89,12 +89,15 @@ impl Explored {
         let (work, change) = (self.work.as_ref()?, self.decisive());
         let total = &work.total;
         let has_moved = matches!(self.verdict, Verdict::Slower | Verdict::Faster);
-        if !total.finding.moved() {
-            let is_waiting =
-                has_moved && total.rules_out(change.delta_ms / 2.0) && total.delta_ms.abs() < change.delta_ms.abs();
+        // A sleep costs a little work too, which may be shown and still explain nothing.
+        let is_waiting =
+            has_moved && total.rules_out(change.delta_ms / 2.0) && total.delta_ms.abs() < change.delta_ms.abs();
+        if is_waiting && (!total.finding.moved() || total.delta_ms.abs() < change.delta_ms.abs() / 10.0) {
             let amount = if self.verdict == Verdict::Slower { "more" } else { "less" };
-            return is_waiting
-                .then(|| format!("It is not work: the candidate spends {amount} time idle, as in a sleep or on I/O."));
+            return Some(format!("It is not work: the candidate spends {amount} time idle, as in a sleep or on I/O."));
+        }
+        if !total.finding.moved() {
+            return None;
         }
         let amount = if total.finding == Finding::Slower { "more" } else { "less" };
         let stages: Vec<_> = work.moved_stages().map(|(stage, _)| stage.label()).collect();
