@@ -3,13 +3,13 @@
 use std::io;
 use std::path::PathBuf;
 
-use crate::PRESETS;
+use crate::{PRESETS, ReleaseError};
 
 #[derive(Debug, thiserror::Error)]
 pub enum TargetError {
     #[error(
         "there is no preset `{0}`. Use one of {names}, a preset with its executable (PRESET=./path), \
-         or a target file that ends in .toml",
+         a published release (PRESET@VERSION), or a target file that ends in .toml",
         names = preset_names()
     )]
     UnknownPreset(String),
@@ -21,6 +21,8 @@ pub enum TargetError {
     NotOnPath { target: String, program: String },
     #[error("{target}: {} {problem}", path.display())]
     NotExecutable { target: String, path: PathBuf, problem: &'static str },
+    #[error(transparent)]
+    Release(#[from] ReleaseError),
 }
 
 impl TargetError {

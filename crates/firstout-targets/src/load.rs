@@ -1,4 +1,4 @@
-//! Turns a TARGET argument into a checked target, before any process starts.
+//! Turns a TARGET argument into a checked target, before any agent starts.
 
 use std::fs::File;
 use std::io::{self, Read};
@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use serde::de::DeserializeOwned;
 use toml::{Table, Value};
 
-use crate::{Preset, Settings, TargetError, Template, package};
+use crate::{Preset, Release, Settings, TargetError, Template, package};
 
 const MAX_FILE_BYTES: u64 = 4 << 20;
 const MAX_EXTENDS: usize = 8;
@@ -22,8 +22,12 @@ pub struct Target {
 }
 
 impl Target {
-    /// Loads a preset (`qwen`) or a file (`mine.toml`), either with an optional `=EXECUTABLE`.
+    /// Loads a preset (`qwen`) or a file (`mine.toml`), either with an optional `=EXECUTABLE`, or a release
+    /// (`qwen@1.2.3`), which [`Release::load`] may first have to install.
     pub fn load(argument: &str) -> Result<Self, TargetError> {
+        if let Some(release) = Release::named(argument)? {
+            return release.load();
+        }
         let (source, executable) = match argument.split_once('=') {
             Some((source, executable)) if !Path::new(argument).is_file() => (source, Some(executable)),
             _ => (argument, None),
@@ -87,9 +91,13 @@ fn parse<T: DeserializeOwned>(origin: &str, text: &str) -> Result<T, TargetError
     })
 }
 
+pub(crate) fn is_target_file(path: impl AsRef<Path>) -> bool {
+    path.as_ref().extension().is_some_and(|end| end.eq_ignore_ascii_case("toml"))
+}
+
 fn read_table(source: &str, relative_to: &Path, depth: usize) -> Result<Table, TargetError> {
     let path = relative_to.join(source);
-    let (origin, text, here) = if path.extension().is_some_and(|end| end.eq_ignore_ascii_case("toml")) {
+    let (origin, text, here) = if is_target_file(&path) {
         let folder = path.canonicalize().map_err(TargetError::unreadable(&path))?.with_file_name("");
         (path.display().to_string(), read_text(&path)?, folder.components().collect())
     } else {

@@ -19,6 +19,9 @@ pub struct Settings {
     /// The agent's id in the ACP registry, which is the key that Zed knows it by.
     #[serde(skip_serializing)]
     pub registry_id: Option<String>,
+    /// The package that `PRESET@VERSION` installs. It has the command's program.
+    #[serde(skip_serializing)]
+    pub(crate) npm_package: Option<String>,
     #[serde(skip_serializing)]
     pub(crate) extends: Option<String>,
     pub transport: Transport,

@@ -36,7 +36,7 @@ pub(crate) struct Options {
 /// The two targets of a comparison.
 #[derive(clap::Args)]
 pub(crate) struct TwoTargets {
-    /// The target as it was: a preset, PRESET=EXECUTABLE, or a .toml file
+    /// The target as it was: a preset, PRESET@VERSION, PRESET=EXECUTABLE, or a .toml file
     control: String,
     /// The target with the change
     candidate: String,

@@ -10,7 +10,7 @@ use crate::measuring::Options;
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  firstout baseline qwen-serve")]
 pub(crate) struct Args {
-    /// A preset, PRESET=EXECUTABLE, or a .toml file
+    /// A preset, PRESET@VERSION, PRESET=EXECUTABLE, or a .toml file
     target: String,
     #[command(flatten)]
     options: Options,

@@ -14,7 +14,7 @@ use crate::measuring::{MAX_DWELL_MS, Options, State, count};
   firstout measure qwen gemini --runs 10
   firstout measure qwen=./dist/cli.js mine.toml")]
 pub(crate) struct Args {
-    /// A preset, PRESET=EXECUTABLE, or a .toml file [default: builtin, and every supported agent on PATH]
+    /// A preset, PRESET@VERSION, PRESET=EXECUTABLE, or a .toml file [default: builtin, and every supported agent on PATH]
     #[arg(value_name = "TARGET")]
     targets: Vec<String>,
     /// Measured processes for each target, after one warm-up

@@ -9,6 +9,7 @@ mod gate;
 mod mcp;
 mod measure;
 mod profile;
+mod releases;
 mod report;
 mod rss;
 mod serve;
@@ -40,6 +41,7 @@ enum Command {
     Tune(tune::Args),
     Report(report::Args),
     Targets(targets::Args),
+    Releases(releases::Args),
     Serve(serve::Args),
     Warm(warm::Args),
     Mcp(mcp::Args),
@@ -49,6 +51,7 @@ enum Command {
 
 impl Cli {
     pub(crate) fn run(self) -> ExitCode {
+        firstout_targets::report_installs_to(crate::console::say);
         match self.command {
             Command::Measure(args) => measure::run(&args),
             Command::Baseline(args) => baseline::run(&args),
@@ -60,6 +63,7 @@ impl Cli {
             Command::Tune(args) => tune::run(&args),
             Command::Report(args) => report::run(&args),
             Command::Targets(args) => targets::run(&args),
+            Command::Releases(args) => releases::run(&args),
             Command::Completions(args) => completions::run(&args),
             Command::Serve(args) => serve::run(args),
             Command::Warm(args) => warm::run(args),

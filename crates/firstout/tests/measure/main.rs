@@ -16,6 +16,7 @@ mod lab;
 mod output;
 mod real_agents;
 mod recompute;
+mod releases;
 mod resources;
 mod secrets;
 mod side_requests;

@@ -1,0 +1,5 @@
+//! `PRESET@VERSION`, ranges and the cache of releases.
+
+mod installing;
+mod real_npm;
+mod stand_in;
