@@ -15,8 +15,18 @@ macro_rules! presets {
     };
 }
 
-pub const PRESETS: [Preset; 8] =
-    presets!("qwen", "qwen-serve", "gemini", "opencode", "codex", "claude", "builtin", "builtin-serve");
+pub const PRESETS: [Preset; 10] = presets!(
+    "qwen",
+    "qwen-serve",
+    "gemini",
+    "opencode",
+    "codex",
+    "claude",
+    "copilot",
+    "fast-agent",
+    "builtin",
+    "builtin-serve"
+);
 
 impl Preset {
     /// The target of the `BENCHMARK_*` variables, whose paths name builds of it.

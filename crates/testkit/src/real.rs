@@ -67,6 +67,15 @@ pub fn node() -> PathBuf {
     folder("node").join("bin/node")
 }
 
+/// The Python agent. Its folder is not on [`path`], where its `python` would hide the system's.
+pub fn fast_agent() -> PathBuf {
+    folder("fast-agent").join("bin/fast-agent-acp")
+}
+
+pub fn copilot() -> PathBuf {
+    programs("copilot").join("copilot")
+}
+
 /// A `PATH` with Node, the five agents and the system's programs.
 pub fn path() -> OsString {
     let agents = AGENTS.iter().map(|(_, folder, _)| programs(folder));

@@ -58,6 +58,20 @@ fn qwen_0_20_1() {
 
 #[test]
 #[ignore = "needs scripts/install-agents"]
+fn copilot() {
+    let run = measure(&[format!("copilot={}", real::copilot().display())]);
+    assert_eq!(only_target(&run)["packageVersion"], "1.0.102");
+}
+
+#[test]
+#[ignore = "needs scripts/install-agents"]
+fn fast_agent() {
+    let run = measure(&[format!("fast-agent={}", real::fast_agent().display())]);
+    assert_eq!(run.artifact["summary"]["targets"][0]["version"], "0.10.48");
+}
+
+#[test]
+#[ignore = "needs scripts/install-agents"]
 fn a_bare_measure_finds_and_measures_all_five() {
     let run = measure(&[]);
     let variants = items(&run.artifact["config"]["variants"]);
