@@ -2,11 +2,16 @@
 
 use std::path::Path;
 
+use serde_json::Value;
+
+use crate::setup::command_of;
 use crate::{Settings, Template, is_harmless};
 
 /// From this length, an argument of letters and digits is taken for a key, whatever its flag is called.
 const MIN_OPAQUE_BYTES: usize = 12;
 const SECRET_WORDS: [&str; 8] = ["key", "token", "secret", "pass", "auth", "credential", "cookie", "bearer"];
+/// What agents call their tables of variables and of headers.
+const TABLES_OF_VALUES: [&str; 4] = ["env", "environment", "headers", "http_headers"];
 
 #[derive(Default)]
 struct Found(Vec<String>);
@@ -28,19 +33,49 @@ impl Settings {
             found.add_parts(value);
         }
         for command in servers().map(|server| &server.command).chain([&self.command]) {
-            let words: Vec<_> = command.iter().map(Template::to_string).collect();
-            found.add_arguments(&words);
-            // One word may be a whole command, as after `sh -c`.
-            for word in &words {
-                let inner: Vec<_> = word.split_whitespace().map(|part| part.trim_matches(['"', '\'']).into()).collect();
-                found.add_arguments(&[&[String::new()], &inner[..]].concat());
-            }
+            found.add_command(&command.iter().map(Template::to_string).collect::<Vec<_>>());
         }
         found.0
     }
 }
 
+/// The same for an agent's own settings, and the commands in them.
+pub(crate) fn in_settings(settings: &Value) -> Vec<String> {
+    let mut found = Found::default();
+    found.add_setting("", "", settings);
+    found.0
+}
+
 impl Found {
+    fn add_setting(&mut self, table: &str, name: &str, value: &Value) {
+        match value {
+            Value::Object(entries) => {
+                self.add_command(&command_of(value));
+                entries.iter().for_each(|(inner, value)| self.add_setting(name, inner, value));
+            }
+            Value::Array(items) => items.iter().for_each(|item| self.add_setting(table, name, item)),
+            Value::String(text) => {
+                if TABLES_OF_VALUES.contains(&table) && !Path::new(text).exists() {
+                    self.add(text);
+                }
+                self.add_named(name, text);
+                if text.contains("://") {
+                    self.add_parts(text);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn add_command(&mut self, words: &[String]) {
+        self.add_arguments(words);
+        // One word may be a whole command, as after `sh -c`.
+        for word in words {
+            let inner: Vec<_> = word.split_whitespace().map(|part| part.trim_matches(['"', '\'']).into()).collect();
+            self.add_arguments(&[&[String::new()], &inner[..]].concat());
+        }
+    }
+
     fn add(&mut self, value: &str) {
         if !is_harmless(value) {
             self.0.push(value.into());

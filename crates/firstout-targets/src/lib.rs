@@ -11,10 +11,12 @@ mod identity;
 mod load;
 mod overlay;
 mod package;
+mod pattern;
 mod presets;
 mod releases;
 mod remedy;
 mod settings;
+mod setup;
 mod template;
 mod warm;
 
@@ -24,9 +26,14 @@ pub use identity::{BuildStamps, FileKind, Identity};
 pub use load::{Target, read_toml};
 pub use overlay::overlay;
 pub use package::{Package, packages_behind};
+pub use pattern::{PatternContext, pattern_variable};
 pub use presets::{PRESETS, Preset};
 pub use releases::{CachedRelease, Release, ReleaseCache, ReleaseError, report_installs_to};
 pub use remedy::Remedy;
 pub use settings::{Copies, LocalUpdate, McpServer, Settings, SideRequest, Transport};
+pub use setup::{
+    Document, Edit, FileRule, HookRules, Journal, LastingProgram, Part, PartKind, Revision, Rewrite, Scope,
+    ServerRules, SettingsFile, Setup, SetupError, SetupRules, Surroundings, Undone,
+};
 pub use template::{Placeholders, Template};
 pub use warm::WarmRules;

@@ -41,6 +41,8 @@ pub struct Settings {
     #[serde(skip_serializing)]
     pub warm: Option<crate::WarmRules>,
     #[serde(skip_serializing)]
+    pub setup: Option<crate::SetupRules>,
+    #[serde(skip_serializing)]
     pub(crate) remedies: BTreeMap<String, crate::Remedy>,
 }
 
