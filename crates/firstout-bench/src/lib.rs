@@ -29,6 +29,6 @@ pub use bench::{Bench, Interrupter, Progress};
 pub use disclosure::audience;
 pub use error::BenchError;
 pub use folder::{ResultFolder, read_artifact};
-pub use plans::{Comparison, Exploring, GatePlan, RssPlan, SurveyPlan, TunePlan};
+pub use plans::{Comparison, Exploring, GatePlan, RangePlan, RssPlan, SurveyPlan, TunePlan};
 pub use real::RealAccess;
 pub use target::ResolvedTarget;

@@ -31,6 +31,9 @@ pub fn bencher(artifact: &Artifact) -> Result<String, &'static str> {
         Body::Survey(survey) => {
             survey.summary.targets.iter().for_each(|target| add_series(&target.variant, &target.series));
         }
+        Body::Range(range) => {
+            range.summary.releases.iter().for_each(|release| add_series(&release.variant, &release.series));
+        }
         Body::Single(baseline) => add_series(&baseline.config.variant.name, &baseline.summary.series),
         Body::Paired(paired) => {
             for (metric, scopes) in &paired.summary.metrics {

@@ -4,10 +4,12 @@ mod baseline;
 mod gate;
 mod pairs;
 mod profile;
+mod range;
 mod survey;
 mod tune;
 
 pub use gate::GatePlan;
 pub use pairs::{Comparison, Exploring, RssPlan};
+pub use range::RangePlan;
 pub use survey::SurveyPlan;
 pub use tune::TunePlan;

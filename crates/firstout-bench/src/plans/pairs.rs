@@ -116,7 +116,7 @@ pub(super) fn take_pairs(
 }
 
 /// From the first pair in turn, so that it is the same for the whole run.
-fn lead(body: &Body) -> Duration {
+pub(super) fn lead(body: &Body) -> Duration {
     let first = body.processes().into_iter().find(|run| run.measured).and_then(|run| run.metric(Metric::PRIMARY));
     Duration::from_secs_f64(LEAD_SHARE * first.unwrap_or(0.0) / 1e3)
 }
@@ -162,7 +162,7 @@ impl Bench {
         })
     }
 
-    fn core_to_share(&self, exploring: Exploring) -> Result<ReservedCore, NoWork> {
+    pub(super) fn core_to_share(&self, exploring: Exploring) -> Result<ReservedCore, NoWork> {
         if exploring.wait_only || exploring.metric != Metric::PRIMARY {
             Err(NoWork::NotWanted)
         } else if std::thread::available_parallelism().is_ok_and(|cores| cores.get() == 1) {

@@ -31,6 +31,7 @@ pub(super) fn of(artifact: &Artifact, reader: Reader<'_>) -> Vec<Block> {
 fn sample_state(body: &Body) -> Option<&'static str> {
     let protocol = match body {
         Body::Survey(survey) => &survey.config.protocol,
+        Body::Range(range) => &range.config.protocol,
         Body::Paired(paired) => &paired.config.protocol,
         Body::Profile(profiled) => &profiled.config.protocol,
         _ => return None,

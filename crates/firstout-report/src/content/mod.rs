@@ -5,6 +5,7 @@ mod comparison;
 mod context;
 mod gates;
 mod profile;
+mod range;
 mod stages;
 mod tune;
 
@@ -19,6 +20,7 @@ pub(super) fn of(artifact: &Artifact, audience: Audience) -> Document {
     let reader = Reader { audience, credentials: &artifact.credentials, met_private_part: &Cell::new(false) };
     let (command, content) = match &artifact.body {
         Body::Survey(survey) => ("measure", stages::survey(survey)),
+        Body::Range(range) => ("measure", range::range(range, reader)),
         Body::Single(baseline) => ("baseline", stages::baseline(baseline)),
         Body::Paired(paired) => ("compare", comparison::paired(paired)),
         Body::Rss(rss) => ("rss", gates::rss(rss)),

@@ -48,7 +48,7 @@ pub(super) fn baseline(baseline: &Baseline) -> Vec<Block> {
     blocks
 }
 
-fn total(series: &Series) -> f64 {
+pub(super) fn total(series: &Series) -> f64 {
     series.metric(Metric::PRIMARY, 1).map_or(0.0, |cold| cold.p50)
 }
 
@@ -62,7 +62,7 @@ fn how_long(name: &str, series: &Series) -> String {
     format!("{name} takes {} from spawn to first output{}.", ms(total(series)), largest.unwrap_or_default())
 }
 
-fn stages(targets: &[(&str, &Series)], runs: &[ProcessRun]) -> Vec<Block> {
+pub(super) fn stages(targets: &[(&str, &Series)], runs: &[ProcessRun]) -> Vec<Block> {
     let bar = |&(name, series): &(&str, &Series)| Bar {
         label: name.into(),
         total_ms: total(series),

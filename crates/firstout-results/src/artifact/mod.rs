@@ -16,7 +16,7 @@ pub use platform::*;
 pub use sample::*;
 pub use text::*;
 
-use crate::modes::{Baseline, Fatal, Gate, Mode, Paired, PlannedPair, Profiled, Rss, Survey, Tune};
+use crate::modes::{Baseline, Fatal, Gate, Mode, Paired, PlannedPair, Profiled, Range, Rss, Survey, Tune};
 
 pub const FORMAT_VERSION: u32 = 1;
 const BENCHMARK: &str = "daemon-first-output";
@@ -45,6 +45,7 @@ stored! {
     #[expect(clippy::large_enum_variant, reason = "a run has one")]
     pub enum Body {
         Survey(Survey),
+        Range(Range),
         Single(Baseline),
         Paired(Paired),
         Rss(Rss),
@@ -81,6 +82,7 @@ macro_rules! with_mode {
     ($body:expr, $mode:ident => $work:expr) => {
         match $body {
             Body::Survey($mode) => $work,
+            Body::Range($mode) => $work,
             Body::Single($mode) => $work,
             Body::Paired($mode) => $work,
             Body::Rss($mode) => $work,

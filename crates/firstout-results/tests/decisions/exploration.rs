@@ -13,13 +13,13 @@ use crate::invented::{Stages, artifact, protocol, run, sample_pairs, variants};
 
 /// Pairs of gemini 0.72.0 against itself, each arm in the order in which it ran.
 #[derive(serde::Deserialize)]
-struct Recorded {
-    in_turn: Vec<[Stages; 2]>,
+pub(crate) struct Recorded {
+    pub(crate) in_turn: Vec<[Stages; 2]>,
     /// With the CPU time at the end of each stage of work.
-    together: Vec<[(Stages, [f64; 4]); 2]>,
+    pub(crate) together: Vec<[(Stages, [f64; 4]); 2]>,
 }
 
-static RECORDED: LazyLock<Recorded> =
+pub(crate) static RECORDED: LazyLock<Recorded> =
     LazyLock::new(|| serde_json::from_str(include_str!("gemini-noise.json")).unwrap());
 
 /// What is added to the candidate's start-up.
@@ -38,7 +38,7 @@ fn work(ms: f64) -> Planted {
 
 const DEFAULTS: ExplorationConfig = ExplorationConfig { no_work: None, budget: None, time_limit_ms: Some(285_000.0) };
 
-fn typical_wait_ms() -> f64 {
+pub(crate) fn typical_wait_ms() -> f64 {
     firstout_results::stats::median(RECORDED.in_turn.iter().flatten().map(|stages| stages.iter().sum())).unwrap()
 }
 

@@ -6,4 +6,5 @@ mod exploration;
 mod gate;
 mod invented;
 mod memory;
+mod range;
 mod simulation;

@@ -10,9 +10,9 @@ const LEAD_WINDOW: usize = 60;
 
 /// Thresholds follow the wait: 10 ms is nothing in a start of 3 s, and everything in one of 5 ms.
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Scale {
+pub(in crate::modes) struct Scale {
     /// The control's median.
-    pub(super) wait_ms: f64,
+    pub(in crate::modes) wait_ms: f64,
 }
 
 impl Scale {
@@ -53,7 +53,7 @@ stored! {
 type Values = [(Order, Arms<f64>)];
 
 impl Change {
-    pub(super) fn of(values: &Values, alpha: f64, scale: Scale) -> Option<Self> {
+    pub(in crate::modes) fn of(values: &Values, alpha: f64, scale: Scale) -> Option<Self> {
         let deltas: Vec<_> = values.iter().map(|(_, arms)| arms.delta()).collect();
         let centre = middle_mean(usual_pairs(values, scale).iter().map(|(_, arms)| arms.delta()))?;
         Self::new(values, centre, betting_interval(&deltas, alpha), scale)
@@ -62,7 +62,7 @@ impl Change {
     /// For pairs that ran together, where the arm behind finds its code in the caches and is cheaper. A coin gives
     /// the lead, so that favours neither; taking it out only removes noise. Each delta is corrected by what the
     /// earlier pairs show, which leaves it as likely to be too high as too low.
-    pub(super) fn without_lead(values: &Values, alpha: f64, scale: Scale) -> Option<Self> {
+    pub(in crate::modes) fn without_lead(values: &Values, alpha: f64, scale: Scale) -> Option<Self> {
         let corrected = |index: usize, earlier: &Values| {
             let (order, arms) = values[index];
             let effect = lead_effect(earlier).unwrap_or(0.0);

@@ -15,7 +15,7 @@ pub use change::Change;
 pub use slow_starts::SlowStarts;
 pub use verdict::{Basis, Budget, BudgetResult, BudgetStatus, Verdict};
 
-use self::change::Scale;
+pub(super) use self::change::Scale;
 use super::pair::values;
 use super::paired::PairedScopes;
 use super::{Paired, StageDelta};
@@ -23,7 +23,7 @@ use crate::stats::{ALPHA, Distribution, Interval, median};
 use crate::{Metric, Milestone, ProcessRun, Stage};
 
 /// The range of this many deltas holds their centre 15 times in 16.
-const MIN_PAIRS_IN_TURN: usize = 5;
+pub(super) const MIN_PAIRS_IN_TURN: usize = 5;
 
 /// How the chance of a false claim is shared among all that a report may claim. The shares add up to 1.
 mod share {
