@@ -2,30 +2,36 @@
 
 use std::process::ExitCode;
 
-use firstout_bench::{Bench, BenchError, ResolvedTarget, SurveyPlan};
-use firstout_targets::{PRESETS, Settings, TargetError, Transport};
+use firstout_bench::{Bench, BenchError, RangePlan, ResolvedTarget, SurveyPlan};
+use firstout_targets::{PRESETS, Release, Settings, TargetError, Transport};
 
 use crate::measuring::{MAX_DWELL_MS, Options, State, count};
+
+const RUNS: usize = 5;
+/// A range needs fewer, since they only draw its chart and say where to measure closely.
+const RUNS_OF_A_RANGE: usize = 3;
 
 /// Say how long targets take to their first output, and in which stage
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   firstout measure
   firstout measure qwen gemini --runs 10
+  firstout measure qwen@0.21.2..0.24.4
   firstout measure qwen=./dist/cli.js mine.toml")]
 pub(crate) struct Args {
-    /// A preset, PRESET@VERSION, PRESET=EXECUTABLE, or a .toml file [default: builtin, and every supported agent on PATH]
+    /// A preset, PRESET@VERSION, PRESET=EXECUTABLE, or a .toml file. Or PRESET@FROM..TO alone, to find the releases in
+    /// which a stage stepped [default: builtin, and every supported agent on PATH]
     #[arg(value_name = "TARGET")]
     targets: Vec<String>,
-    /// Measured processes for each target, after one warm-up
-    #[arg(long, value_name = "N", default_value = "5", value_parser = count())]
-    runs: usize,
+    /// Measured processes for each target, after one warm-up [default: 5, or 3 for a range]
+    #[arg(long, value_name = "N", value_parser = count())]
+    runs: Option<usize>,
     /// Idle time between a ready session and its prompt
     #[arg(long, value_name = "MS", default_value = "0", value_parser = clap::value_parser!(u64).range(..=MAX_DWELL_MS))]
     dwell: u64,
-    /// Sessions in each process: a cold one, and then a warm one
-    #[arg(long, value_name = "1|2", default_value = "2", value_parser = clap::value_parser!(u8).range(1..=2))]
-    sessions: u8,
+    /// Sessions in each process: a cold one, and then a warm one [default: 2, or 1 for a range]
+    #[arg(long, value_name = "1|2", value_parser = clap::value_parser!(u8).range(1..=2))]
+    sessions: Option<u8>,
     #[command(flatten)]
     state: State,
     #[command(flatten)]
@@ -33,7 +39,22 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: &Args) -> ExitCode {
-    args.options.job("measure").run(plan(args), Bench::survey)
+    let job = args.options.job("measure");
+    match range_plan(args).transpose() {
+        Some(plan) => job.run(plan, Bench::range),
+        None => job.run(plan(args), Bench::survey),
+    }
+}
+
+/// `None` unless the only target is a range.
+fn range_plan(args: &Args) -> Result<Option<RangePlan>, BenchError> {
+    let [target] = &args.targets[..] else { return Ok(None) };
+    let Some(releases) = Release::range(target)? else { return Ok(None) };
+    if args.sessions == Some(2) {
+        return Err(BenchError::Plan("a range measures only the first session. Leave out --sessions".into()));
+    }
+    let protocol = args.state.protocol(args.dwell, &args.options);
+    RangePlan::install(&releases, protocol, args.runs.unwrap_or(RUNS_OF_A_RANGE)).map(Some)
 }
 
 fn plan(args: &Args) -> Result<SurveyPlan, BenchError> {
@@ -41,8 +62,8 @@ fn plan(args: &Args) -> Result<SurveyPlan, BenchError> {
         targets: args.targets.iter().map(|target| ResolvedTarget::load(target)).collect::<Result<_, _>>()?,
         not_found: Vec::new(),
         protocol: args.state.protocol(args.dwell, &args.options),
-        runs: args.runs,
-        sessions: args.sessions.into(),
+        runs: args.runs.unwrap_or(RUNS),
+        sessions: args.sessions.unwrap_or(2).into(),
     };
     if args.targets.is_empty() {
         let is_agent = |name: &&str| Settings::read(name).is_ok_and(|settings| settings.transport == Transport::Stdio);
