@@ -22,8 +22,8 @@ use super::{Paired, StageDelta};
 use crate::stats::{ALPHA, Distribution, Interval, median};
 use crate::{Metric, Milestone, ProcessRun, Stage};
 
-/// The range of this many deltas holds their centre 15 times in 16.
-pub(super) const MIN_PAIRS_IN_TURN: usize = 5;
+/// Before their range may stand for the wait's interval. Each further one only widens it, so few are the stricter test.
+const MIN_PAIRS_IN_TURN: usize = 3;
 
 /// How the chance of a false claim is shared among all that a report may claim. The shares add up to 1.
 mod share {
@@ -117,14 +117,28 @@ impl<'a> Exploration<'a> {
         self.in_turn(|run| stage.of(run, run.sessions.first()?), share, scale.for_stages())
     }
 
+    /// Half is shared equally, and half by the stages' work in the first pair, since more work brings more noise.
+    /// The weights add up to 1, never change, and say nothing of which arm is slower.
+    fn weight_of_stage(&self, stage: Stage) -> f64 {
+        let first = &self.paired.samples.work_pairs[..1];
+        let work = |stage: Stage| -> f64 {
+            let both =
+                values(first, |run| stage.cpu_ms(run)).into_iter().map(|(_, arms)| arms.control + arms.candidate);
+            both.sum::<f64>().max(0.0)
+        };
+        let total = Stage::OF_WORK.into_iter().map(work).sum::<f64>().max(f64::MIN_POSITIVE);
+        f64::midpoint(1.0 / Stage::OF_WORK.len() as f64, work(stage) / total)
+    }
+
     fn look(&self) -> Option<Explored> {
         let (primary, scale, samples) = (self.paired.config.primary_metric, self.scale()?, &self.paired.samples);
         let wait = self.in_turn(|run| run.metric(primary), share::WAIT, scale)?;
         let one_core_wait = self.together(|run| run.metric(primary), share::ONE_CORE_WAIT, scale);
         let work = self.together(|run| Milestone::FirstOutput.cpu_ms(run), share::WORK, scale).map(|total| {
-            let share = share::WORK_STAGES / Stage::OF_WORK.len() as f64;
-            let of_stage =
-                |stage: Stage| Some((stage, self.together(|run| stage.cpu_ms(run), share, scale.for_stages())?));
+            let of_stage = |stage: Stage| {
+                let share = share::WORK_STAGES * self.weight_of_stage(stage);
+                Some((stage, self.together(|run| stage.cpu_ms(run), share, scale.for_stages())?))
+            };
             Work { total, stages: Stage::OF_WORK.into_iter().filter_map(of_stage).collect() }
         });
         let schedules = [&samples.pairs, &samples.work_pairs].map(|pairs| values(pairs, |run| run.metric(primary)));

@@ -92,8 +92,9 @@ impl Exploration<'_> {
             };
         let is_open = |work: &Change| work.finding == Finding::TooNoisy && (!has_moved || work.allows(change_ms / 2.0));
         let has_time = pairs_left >= 1.0;
-        let together =
-            has_time && explored.figure(Basis::Work).is_some_and(is_open) || explored.lacks_a_stage_of_work();
+        let is_unplaced = has_moved && explored.basis != Basis::Wait && !explored.names_a_stage_of_work();
+        let together = (has_time || is_unplaced) && explored.figure(Basis::Work).is_some_and(is_open)
+            || explored.lacks_a_stage_of_work();
         Wanted { in_turn: in_turn && has_time, together }
     }
 
@@ -115,6 +116,10 @@ impl Exploration<'_> {
 
 impl Explored {
     fn lacks_a_stage_of_work(&self) -> bool {
-        self.work.as_ref().is_some_and(|work| work.total.finding.moved() && work.moved_stages().next().is_none())
+        self.work.as_ref().is_some_and(|work| work.total.finding.moved()) && !self.names_a_stage_of_work()
+    }
+
+    fn names_a_stage_of_work(&self) -> bool {
+        self.work.as_ref().is_some_and(|work| work.moved_stages().next().is_some())
     }
 }

@@ -96,10 +96,17 @@ impl Explored {
             let amount = if self.verdict == Verdict::Slower { "more" } else { "less" };
             return Some(format!("It is not work: the candidate spends {amount} time idle, as in a sleep or on I/O."));
         }
+        let amount = |work: &Change| if work.finding == Finding::Slower { "more" } else { "less" };
         if !total.finding.moved() {
-            return None;
+            let (stage, change) = work.moved_stages().next()?;
+            return Some(format!(
+                "In {} the candidate does {} {} work.",
+                stage.label(),
+                ms(change.delta_ms.abs()),
+                amount(change)
+            ));
         }
-        let amount = if total.finding == Finding::Slower { "more" } else { "less" };
+        let amount = amount(total);
         let stages: Vec<_> = work.moved_stages().map(|(stage, _)| stage.label()).collect();
         let place = if stages.is_empty() { String::new() } else { format!(", in {}", stages.join(" and ")) };
         // A share of the change is enough: one core inflates the work, and a change may be part sleep.
