@@ -1,4 +1,4 @@
-//! Bounded, timestamped JSON-RPC framing with acknowledged writes.
+//! Bounded, timestamped JSON-RPC framing with acknowledged writes, a client without I/O, and a passive tap.
 //!
 //! # Ordering
 //!
@@ -6,6 +6,7 @@
 //! - A frame counts as sent once [`write_frame`] has returned: every byte is then with the operating system.
 //! - Framing knows nothing of ids. They stay raw JSON, so `1` and `"1"` never merge.
 
+pub mod client;
 pub mod encode;
 mod frame;
 mod message;
@@ -18,12 +19,5 @@ pub use tap::{Side, Tap};
 /// The version of ACP that every part of firstout negotiates.
 pub const PROTOCOL_VERSION: u16 = 1;
 
-/// Our request ids count up from here. Agents count theirs from 0 or 1, and one that logs our answer to its own
-/// request on stdout would otherwise seem to answer ours.
-pub const REQUEST_ID_BASE: u64 = 1_000_000_000;
-
 /// JSON-RPC's code for a method that the receiver does not offer.
 pub const METHOD_NOT_FOUND: i64 = -32601;
-
-/// ACP's code for an `initialize` that offers only versions older than the agent's.
-pub const UNSUPPORTED_VERSION: i64 = -32022;

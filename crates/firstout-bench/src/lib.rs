@@ -1,4 +1,4 @@
-//! Takes samples: plans, isolation, the fake Provider and the two drivers.
+//! Takes samples: plans, isolation, the two drivers and the turn tracker.
 //!
 //! A [`Bench`] runs a plan. The plan asks the harness for samples, in turn or together, and the recorder saves
 //! each. Nothing here prints, and nothing of ours wakes during a sample unless the target makes it.
@@ -24,6 +24,7 @@ mod saved_state;
 mod shared_core;
 mod spare;
 mod target;
+pub mod turn;
 
 pub use bench::{Bench, Interrupter, Progress};
 pub use disclosure::audience;

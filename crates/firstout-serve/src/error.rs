@@ -5,7 +5,8 @@ use std::time::Duration;
 use axum::Json;
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use firstout_acp::{METHOD_NOT_FOUND, PROTOCOL_VERSION, UNSUPPORTED_VERSION};
+use firstout_acp::METHOD_NOT_FOUND;
+use firstout_acp::client::{LaterVersion, UNSUPPORTED_VERSION};
 use serde_json::{Map, Value};
 
 const RETRY_AFTER_SECONDS: u64 = 5;
@@ -58,9 +59,7 @@ impl ApiError {
     pub(crate) fn from_agent(method: &str, error: &Value) -> Self {
         match (error["code"].as_i64(), error["message"].as_str(), &error["data"]) {
             (Some(METHOD_NOT_FOUND), ..) => Self::unsupported(method),
-            (Some(UNSUPPORTED_VERSION), ..) if method == "initialize" => Self::bad_answer(format!(
-                "the agent speaks only ACP version 2 or later, and firstout speaks version {PROTOCOL_VERSION}"
-            )),
+            (Some(UNSUPPORTED_VERSION), ..) if method == "initialize" => Self::bad_answer(LaterVersion.to_string()),
             (Some(code), Some(message), Value::Null) => Self::new(StatusCode::INTERNAL_SERVER_ERROR, code, message),
             (Some(code), Some(message), data) => {
                 Self::new(StatusCode::INTERNAL_SERVER_ERROR, code, message).with("data", data.clone())

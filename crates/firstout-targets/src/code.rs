@@ -2,18 +2,14 @@
 //! to come and go.
 
 use std::collections::BTreeSet;
-use std::fs::File;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use walkdir::{DirEntry, WalkDir};
 
-use crate::package::first_line;
 use crate::packages_behind;
+use crate::resolver::{has_extension, language, python_environment, read_script, start_of};
 
-const CODE_EXTENSIONS: [&str; 16] =
-    ["js", "jsx", "mjs", "cjs", "ts", "tsx", "mts", "cts", "node", "wasm", "py", "so", "sh", "rb", "pl", "jar"];
 const PASSING_EXTENSIONS: [&str; 3] = ["log", "pid", "tsbuildinfo"];
 const PASSING_FOLDERS: [&str; 3] = [".git", "__pycache__", "firstout-results"];
 /// Of a script that is searched for the names of its neighbours.
@@ -29,7 +25,7 @@ pub(crate) struct BuildFile {
 pub(crate) fn behind(named: &Path, file: &Path, is_program: bool, library_path: Option<String>) -> Vec<BuildFile> {
     let packages = packages_behind(file);
     let folder = file.parent().unwrap_or(file);
-    let is_script = !is_program || is_code(file) || first_line(file).is_some_and(|line| line.starts_with("#!"));
+    let is_script = !is_program || is_code(file) || read_script(file).is_some();
     let name = match packages.first() {
         Some(owner) => file.strip_prefix(&owner.folder).unwrap_or(file),
         // A script may load anything by its own place, so that counts.
@@ -48,8 +44,7 @@ pub(crate) fn behind(named: &Path, file: &Path, is_program: bool, library_path: 
         files.extend(linked_libraries(file, library_path));
     }
     // The `bin` of a Python virtual environment holds its interpreter, as a link, and its installed programs.
-    let mut environments = [named, file].into_iter().filter_map(|path| path.parent()?.parent());
-    if let Some(environment) = environments.find(|folder| folder.join("pyvenv.cfg").exists()) {
+    if let Some(environment) = [named, file].into_iter().find_map(python_environment) {
         files.extend(code_below(&environment.join("lib")));
     }
     files
@@ -68,15 +63,11 @@ pub(crate) fn copied(source: &Path) -> Vec<BuildFile> {
 }
 
 pub(crate) fn is_code(path: &Path) -> bool {
-    has_extension(path, &CODE_EXTENSIONS) || is_library(path)
+    language(path).is_some() || has_extension(path, &["sh"]) || is_library(path)
 }
 
 fn is_library(path: &Path) -> bool {
     path.file_name().is_some_and(|name| name.to_string_lossy().split('.').skip(1).any(|part| part == "so"))
-}
-
-fn has_extension(path: &Path, extensions: &[&str]) -> bool {
-    path.extension().is_some_and(|own| extensions.iter().any(|extension| own == *extension))
 }
 
 /// Caches mark themselves with a tag, and a folder of our results is known by its artifact.
@@ -87,12 +78,6 @@ fn is_left_out(folder: &Path) -> bool {
 fn is_passing(folder: &Path) -> bool {
     let holds_results = || start_of(&folder.join("result.json"), 100).contains("daemon-first-output");
     PASSING_FOLDERS.iter().any(|name| folder.ends_with(name)) || holds_results()
-}
-
-fn start_of(file: &Path, bytes: u64) -> String {
-    let mut start = Vec::new();
-    let _ = File::open(file).and_then(|file| file.take(bytes).read_to_end(&mut start));
-    String::from_utf8_lossy(&start).into()
 }
 
 fn code_below(root: &Path) -> Vec<BuildFile> {

@@ -9,6 +9,7 @@ use std::process::{Command, Stdio};
 use sha2::{Digest, Sha256};
 
 use crate::code::{self, BuildFile};
+use crate::resolver::{Resolved, behind_shim, is_interpreter};
 use crate::{Package, Target, TargetError, Template, packages_behind};
 
 #[derive(Debug, Clone)]
@@ -77,7 +78,7 @@ impl Target {
     pub fn identity(&self) -> Result<Identity, TargetError> {
         let mut settings = self.settings.clone();
         let mut entry: Option<(PathBuf, PathBuf)> = None;
-        let mut stamps = BuildStamps::default();
+        let (mut stamps, mut named) = (BuildStamps::default(), Vec::new());
         let library_path = settings.env.get("LD_LIBRARY_PATH").and_then(Template::as_literal);
         for (position, word) in settings.command.iter_mut().enumerate() {
             let Some(path) = word.as_literal().map(PathBuf::from).filter(|path| path.is_absolute() && path.is_file())
@@ -88,6 +89,7 @@ impl Target {
                 behind_shim(&path).as_ref().unwrap_or(&path).canonicalize().map_err(TargetError::unreadable(&path))?;
             let files = code::behind(&path, &real, position == 0, library_path.clone());
             *word = Template::literal(&stamps.digest(files, 1)?);
+            named.push(real.clone());
             if entry.as_ref().is_none_or(|(_, program)| is_interpreter(program)) {
                 entry = Some((path, real));
             }
@@ -96,13 +98,14 @@ impl Target {
             entry.ok_or_else(|| TargetError::invalid(&self.name, "its executable has disappeared"))?;
         let package = packages_behind(&real_entry).into_iter().next();
         let by_variables = settings.env.iter().flat_map(|(name, value)| code::in_variable(name, &value.to_string()));
-        let by_variables = stamps.digest(by_variables.collect(), 0)?;
+        let unnamed =
+            stamps.digest(by_variables.chain(wrapped_scripts(&self.settings.command, &named)).collect(), 0)?;
         // Copies can be gigabytes, so their files count by size and time.
         let sources =
             settings.copy.home.values().chain(settings.copy.workspace.values()).filter_map(Template::as_literal);
         let copied = sources.flat_map(|source| code::copied(Path::new(&source)));
         let copied: Vec<_> = copied.map(|file| (file.name.to_string_lossy().into_owned(), stamp(&file.path))).collect();
-        let whole = serde_json::to_vec(&(settings, by_variables, copied)).expect("settings have string keys");
+        let whole = serde_json::to_vec(&(settings, unnamed, copied)).expect("settings have string keys");
         Ok(Identity {
             sha256: hex::encode(Sha256::digest(whole)),
             stamps,
@@ -114,19 +117,12 @@ impl Target {
     }
 }
 
-fn is_interpreter(program: &Path) -> bool {
-    let name = program.file_name().unwrap_or_default().to_string_lossy();
-    let name = name.trim_end_matches(|letter: char| letter.is_ascii_digit() || letter == '.');
-    ["node", "nodejs", "bun", "deno", "python", "ruby", "perl", "java", "sh", "bash", "dash", "env"].contains(&name)
-}
-
-/// pnpm and Yarn link a program through a shell script, which names its file relative to `$basedir`.
-fn behind_shim(path: &Path) -> Option<PathBuf> {
-    let folder = path.parent().filter(|folder| folder.ends_with("node_modules/.bin") && !path.is_symlink())?;
-    let script = std::fs::read_to_string(path).ok()?;
-    let named =
-        script.split("\"$basedir/../").skip(1).filter_map(|rest| Some(folder.join("..").join(rest.split_once('"')?.0)));
-    named.into_iter().find(|file| file.is_file())
+/// The scripts that only a wrapper or a shell's command line names, as in `exec node ../build/cli.js`.
+fn wrapped_scripts(command: &[Template], known: &[PathBuf]) -> Vec<BuildFile> {
+    let words: Vec<_> = command.iter().map(|word| word.as_literal().unwrap_or_default().into()).collect();
+    let mut files = Resolved::of(&words, None).unwrap_or_default().files;
+    files.retain(|file| code::is_code(&file.real) && !known.contains(&file.real));
+    files.iter().flat_map(|file| code::behind(&file.named, &file.real, false, None)).collect()
 }
 
 fn add_file(hasher: &mut Sha256, name: &Path, path: &Path) -> io::Result<()> {

@@ -1,11 +1,11 @@
 //! Finds the npm packages behind a launcher, which is often a few unchanging lines.
 
 use std::collections::BTreeMap;
-use std::fs::File;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
+
+use crate::resolver::{has_extension, read_script};
 
 #[derive(Debug, Clone)]
 pub struct Package {
@@ -81,12 +81,6 @@ fn is_installed(path: &Path) -> bool {
 }
 
 pub(crate) fn is_javascript(file: &Path) -> bool {
-    let by_name = file.extension().is_some_and(|end| ["js", "mjs", "cjs", "ts", "mts"].iter().any(|js| end == *js));
-    by_name || first_line(file).is_some_and(|line| line.starts_with("#!") && line.contains("node"))
-}
-
-pub(crate) fn first_line(file: &Path) -> Option<String> {
-    let mut start = Vec::new();
-    File::open(file).ok()?.take(256).read_to_end(&mut start).ok()?;
-    String::from_utf8_lossy(&start).lines().next().map(String::from)
+    has_extension(file, &["js", "mjs", "cjs", "ts", "mts"])
+        || read_script(file).is_some_and(|(interpreter, _)| interpreter.contains("node"))
 }

@@ -9,15 +9,21 @@ pub struct Preset {
     pub text: &'static str,
 }
 
+macro_rules! preset_file {
+    ($name:literal) => {
+        include_str!(concat!("../presets/", $name, ".toml"))
+    };
+}
+
 macro_rules! presets {
-    ($($name:literal),*) => {
-        [$(Preset { name: $name, text: include_str!(concat!("../presets/", $name, ".toml")) }),*]
+    ($($name:literal $(+ $shared:literal)?),*) => {
+        [$(Preset { name: $name, text: concat!(preset_file!($name) $(, preset_file!($shared))?) }),*]
     };
 }
 
 pub const PRESETS: [Preset; 10] = presets!(
-    "qwen",
-    "qwen-serve",
+    "qwen" + "qwen-marks",
+    "qwen-serve" + "qwen-marks",
     "gemini",
     "opencode",
     "codex",

@@ -90,14 +90,31 @@ pub struct SideRequest {
     pub contains: Option<String>,
 }
 
-/// A mark in `_meta` by which an agent tells its own text from the model's.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+/// A mark by which an agent tells its own text from the model's.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct LocalUpdate {
     /// A JSON pointer into the update's `_meta`.
-    pub meta: String,
-    /// The value found there. Without it, any value matches.
+    pub meta: Option<String>,
+    /// The value found there. Without it, any value but null matches.
     pub equals: Option<serde_json::Value>,
+    /// For text that has no mark in `_meta`.
+    pub starts_with: Option<String>,
+}
+
+impl LocalUpdate {
+    pub fn matches(&self, meta: &serde_json::Value, text: &str) -> bool {
+        let is_wanted = |found: &serde_json::Value| self.equals.as_ref().map_or(!found.is_null(), |it| it == found);
+        self.meta.as_ref().is_none_or(|pointer| meta.pointer(pointer).is_some_and(is_wanted))
+            && self.starts_with.as_ref().is_none_or(|start| text.starts_with(start))
+    }
+
+    fn is_valid(&self) -> bool {
+        match &self.meta {
+            Some(pointer) => pointer.starts_with('/'),
+            None => self.equals.is_none() && self.starts_with.as_ref().is_some_and(|start| !start.is_empty()),
+        }
+    }
 }
 
 impl Settings {
@@ -134,8 +151,10 @@ impl Settings {
         if let Some((name, _)) = self.side_requests.iter().find(|(_, rule)| **rule == SideRequest::default()) {
             return Err(format!("[side_requests.{name}] would match every request. Give it a condition"));
         }
-        if let Some((name, _)) = self.local_updates.iter().find(|(_, mark)| !mark.meta.starts_with('/')) {
-            return Err(format!("`meta` in [local_updates.{name}] must be a JSON pointer, such as \"/source\""));
+        if let Some((name, _)) = self.local_updates.iter().find(|(_, mark)| !mark.is_valid()) {
+            return Err(format!(
+                "[local_updates.{name}] needs `starts_with`, or in `meta` a JSON pointer, such as \"/source\""
+            ));
         }
         Ok(())
     }

@@ -141,6 +141,19 @@ fn a_shell_shim_stands_for_the_package_behind_it() {
 }
 
 #[test]
+fn identity_covers_the_build_that_a_wrapper_runs() {
+    let folder = tempfile::tempdir().unwrap();
+    let wrapper = write(folder.path(), "bin/run", "#!/bin/sh\ncd \"$(dirname $0)\"\nexec node ../build/cli.js \"$@\"");
+    write(folder.path(), "build/package.json", r#"{"name":"a"}"#);
+    write(folder.path(), "build/cli.js", "launcher");
+    let [old, new] = ["old", "new"].map(|chunk| {
+        write(folder.path(), "build/chunk.js", chunk);
+        identity(&format!("qwen={wrapper}")).sha256
+    });
+    assert_ne!(old, new);
+}
+
+#[test]
 fn identity_covers_a_python_agents_modules_and_environment() {
     let folder = tempfile::tempdir().unwrap();
     for name in ["venv/pyvenv.cfg", "venv/bin/python", "agent.py", "core/__init__.py"] {

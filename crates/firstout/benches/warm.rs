@@ -8,8 +8,6 @@
 
 #[path = "../tests/warm/client.rs"]
 mod client;
-#[path = "../tests/warm/real/provider.rs"]
-mod provider;
 #[path = "../tests/warm/scene.rs"]
 mod scene;
 #[path = "../tests/warm/real/user.rs"]

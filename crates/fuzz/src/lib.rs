@@ -3,8 +3,9 @@
 use std::time::{Duration, SystemTime};
 
 use firstout_acp::{FrameReader, Message, Side, Tap, decode, encode};
+use firstout_bench::turn::{DaemonEvents, Tracker, read_acceptance};
 use firstout_profile::Profile;
-use firstout_results::turn::{DaemonEvents, LocalMark, Tracker, read_acceptance};
+use firstout_targets::LocalUpdate;
 use tokio::io::AsyncReadExt;
 
 /// Panics on a broken promise. True if the input got past the parser, as each seed must.
@@ -59,7 +60,7 @@ fn tap(input: &[u8]) -> bool {
 /// Each line is an event, or the acceptance. Output is never empty, early, or later than the terminal.
 fn tracker(input: &[u8]) -> bool {
     const PROVIDER_READY_MS: f64 = 2.0;
-    let marks = [LocalMark { pointer: "/local".into(), equals: None }];
+    let marks = [LocalUpdate { meta: Some("/local".into()), ..LocalUpdate::default() }];
     let (mut stream, mut tracker) = (DaemonEvents::default(), Tracker::new("hi", true));
     tracker.handle_provider_ready(PROVIDER_READY_MS);
     for (at_ms, line) in (0_u32..).map(f64::from).zip(String::from_utf8_lossy(input).lines()) {

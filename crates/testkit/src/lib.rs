@@ -15,6 +15,7 @@
 //! wait_until("the agent to end", || log.live_processes().is_empty());
 //! ```
 
+mod fake_provider;
 pub mod http;
 mod log;
 pub mod mcp;
@@ -28,6 +29,7 @@ mod wait;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
+pub use fake_provider::{ANSWER, FakeProvider};
 pub use log::{Entry, Log, Seen};
 pub use processes::{live_processes, signal};
 pub use provider::{MockProvider, ProviderReply};

@@ -1,4 +1,4 @@
-//! A small OpenAI-compatible server that records what it is asked.
+//! An HTTP server that records what it is asked, and can fail as no proper Provider does.
 
 use std::io::{self, BufReader, Write};
 use std::net::{SocketAddr, TcpListener, TcpStream};

@@ -3,20 +3,20 @@
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
-use firstout_results::turn::{Event, LocalMark, Tracker, Turn};
 use firstout_results::{Failure, Milestone};
-use firstout_targets::Settings;
+use firstout_targets::{LocalUpdate, Settings};
 use tokio::sync::watch;
 
 use crate::clock::Clock;
 use crate::provider::Ledger;
 use crate::sample::Listener;
+use crate::turn::{Event, Tracker, Turn};
 
 /// Clones share one turn.
 #[derive(Clone)]
 pub(crate) struct Feed {
     state: Arc<watch::Sender<State>>,
-    pub(super) marks: Arc<[LocalMark]>,
+    pub(super) marks: Arc<[LocalUpdate]>,
     ledger: Option<Ledger>,
     listener: Arc<OnceLock<Listener>>,
 }
@@ -37,8 +37,7 @@ struct Live {
 
 impl Feed {
     pub(crate) fn new(settings: &Settings, ledger: Option<Ledger>) -> Self {
-        let marks = settings.local_updates.values();
-        let marks = marks.map(|mark| LocalMark { pointer: mark.meta.clone(), equals: mark.equals.clone() }).collect();
+        let marks = settings.local_updates.values().cloned().collect();
         Self { state: Arc::default(), marks, ledger, listener: Arc::default() }
     }
 

@@ -9,7 +9,6 @@ use std::time::Instant;
 
 use bytes::Bytes;
 use firstout_acp::FrameReader;
-use firstout_results::turn::{DaemonEvents, read_acceptance};
 use firstout_results::{Failure, FailureCode, Text, text};
 use http_body_util::{BodyExt, Full, Limited};
 use hyper::body::Incoming;
@@ -26,6 +25,7 @@ use tokio::task::{JoinHandle, JoinSet};
 
 use super::{Booted, Driver, Feed, Noise};
 use crate::disclosure::{quote, quote_bytes};
+use crate::turn::{DaemonEvents, read_acceptance};
 
 const PATH_SEGMENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
 
@@ -232,7 +232,7 @@ async fn read_events(mut body: Incoming, session: &str, feed: &Feed, limit: usiz
                 Ok(SseEvent::Message(message)) => {
                     // Read outside a turn too, since a replay may begin before the prompt.
                     let event = events.handle_data(&message.data, 0.0, &feed.marks);
-                    feed.event(session, at, |at_ms, _| firstout_results::turn::Event { at_ms, ..event });
+                    feed.event(session, at, |at_ms, _| crate::turn::Event { at_ms, ..event });
                 }
                 Ok(SseEvent::Retry(_)) => {}
                 Err(_) => {

@@ -3,11 +3,8 @@
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
-use firstout_acp::{
-    FrameReader, METHOD_NOT_FOUND, Message, PROTOCOL_VERSION, REQUEST_ID_BASE, RpcError, UNSUPPORTED_VERSION, decode,
-    encode, write_frame,
-};
-use firstout_results::turn::{Event, Payload, Update, error_code};
+use firstout_acp::client::{self, AUTH_REQUIRED, Calls, LaterVersion, Offers, UNSUPPORTED_VERSION};
+use firstout_acp::{FrameReader, Message, RpcError, decode, write_frame};
 use firstout_results::{Failure, FailureCode, Text, text};
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -18,20 +15,17 @@ use tokio::task::JoinHandle;
 
 use super::{Booted, Driver, Feed, Noise};
 use crate::disclosure::quote;
-
-/// ACP's error code for an agent that wants `authenticate`.
-const AUTH_REQUIRED: i64 = -32_000;
+use crate::turn::{Event, Payload, Update, error_code};
 
 pub(crate) struct Stdio {
     link: Arc<Link>,
     reader: JoinHandle<()>,
-    last_id: u64,
-    /// The parameters of `initialize`, `authenticate` and `session/new`.
-    initialize: Value,
-    authenticate: Option<Value>,
+    /// For `initialize`.
+    meta: Option<Value>,
+    auth_method: Option<String>,
+    /// The parameters of `session/new`.
     new_session: Value,
-    can_close: bool,
-    auth_methods: Vec<Text>,
+    offers: Offers,
 }
 
 /// What the driver shares with its reader.
@@ -44,8 +38,7 @@ struct Link {
 
 #[derive(Default)]
 struct State {
-    /// The id of the one request in flight, as JSON, and who waits for it.
-    awaited: Option<(String, Waiter)>,
+    calls: Calls<Waiter>,
     /// Why stdout can no longer be read.
     ended: Option<Failure>,
 }
@@ -72,37 +65,27 @@ impl Stdio {
         new_session: Value,
     ) -> Self {
         let link = Arc::new(Link { stdin: Some(stdin).into(), feed, noise, state: Mutex::default() });
-        let client = json!({ "name": "firstout", "version": env!("CARGO_PKG_VERSION") });
-        Self {
-            reader: tokio::spawn(Arc::clone(&link).read(stdout)),
-            link,
-            last_id: REQUEST_ID_BASE,
-            initialize: json!({ "protocolVersion": PROTOCOL_VERSION, "clientCapabilities": {}, "clientInfo": client }),
-            authenticate: None,
-            new_session,
-            can_close: false,
-            auth_methods: Vec::new(),
-        }
+        let reader = tokio::spawn(Arc::clone(&link).read(stdout));
+        Self { reader, link, meta: None, auth_method: None, new_session, offers: Offers::default() }
     }
 
     pub(crate) fn authenticating(self, method: Option<&str>) -> Self {
-        Self { authenticate: method.map(|method| json!({ "methodId": method })), ..self }
+        Self { auth_method: method.map(String::from), ..self }
     }
 
-    pub(crate) fn with_initialize_meta(mut self, meta: Option<Value>) -> Self {
-        if let Some(meta) = meta {
-            self.initialize["_meta"] = meta;
-        }
-        self
+    pub(crate) fn with_initialize_meta(self, meta: Option<Value>) -> Self {
+        Self { meta, ..self }
     }
 
+    /// Once stdout has ended, the waiter is dropped.
     async fn send(&mut self, method: &str, params: &Value, waiter: Waiter) {
-        self.last_id += 1;
-        {
+        let line = {
             let mut state = self.link.state();
-            state.awaited = state.ended.is_none().then(|| (self.last_id.to_string(), waiter));
+            state.ended.is_none().then(|| state.calls.start(method, params, waiter))
+        };
+        if let Some(line) = line {
+            self.link.write(&line).await;
         }
-        self.link.write(&encode::request(self.last_id, method, params)).await;
     }
 
     /// An error response, or the end of stdout, is a failure with `code`.
@@ -128,23 +111,20 @@ impl Stdio {
         let said = Text::private(format!("{}{}", error.message, details(error)));
         let message = text!("{} failed (code {}): {}", method, error_code(&error.code.to_string()), said);
         match error.code {
-            UNSUPPORTED_VERSION if method == "initialize" => speaks_a_later_version(message),
-            AUTH_REQUIRED if !self.auth_methods.is_empty() => code.because(text!(
+            UNSUPPORTED_VERSION if method == "initialize" => speaks_a_later_version(LaterVersion),
+            AUTH_REQUIRED if !self.offers.auth_methods.is_empty() => code.because(text!(
                 "{}. If it must be signed in, set `authenticate` in the target file to one of: {}",
                 message,
-                Text::join(self.auth_methods.clone(), ", ")
+                Text::join(self.offers.auth_methods.iter().take(16).map(|method| quote(method)), ", ")
             )),
             _ => code.because(message),
         }
     }
 }
 
-fn speaks_a_later_version(evidence: Text) -> Failure {
-    FailureCode::HarnessError.because(text!(
-        "the agent speaks only ACP version 2 or later, and firstout speaks version 1. Start it with version 1 \
-         enabled, if it has a switch for that ({})",
-        evidence
-    ))
+fn speaks_a_later_version(refusal: LaterVersion) -> Failure {
+    let message = text!("{}. Start it with version 1 enabled, if it has a switch for that", Text::harmless(refusal));
+    FailureCode::HarnessError.because(message)
 }
 
 fn details(error: &RpcError) -> String {
@@ -155,23 +135,16 @@ impl Driver for Stdio {
     const BOOT_SIGN: &str = "response to initialize";
 
     async fn boot(&mut self) -> Result<Booted, Failure> {
-        let params = self.initialize.take();
+        let params = client::initialize_params("firstout", self.meta.take());
         let (result, at) = self.call("initialize", &params, FailureCode::DaemonExitedBeforeListen).await?;
-        let parsed: Value = serde_json::from_str(&result).unwrap_or_default();
-        // In version 2 a prompt's response no longer ends the turn.
-        if parsed["protocolVersion"].as_u64().is_some_and(|version| version > PROTOCOL_VERSION.into()) {
-            return Err(speaks_a_later_version("initialize named a later version".into()));
-        }
-        self.can_close = parsed["agentCapabilities"]["sessionCapabilities"]["close"].is_object();
-        let methods = parsed["authMethods"].as_array().into_iter().flatten();
-        self.auth_methods = methods.filter_map(|method| method["id"].as_str()).take(16).map(quote).collect();
+        self.offers = Offers::read(&result).map_err(speaks_a_later_version)?;
         Ok(Booted { at, initialize_result: Some(result) })
     }
 
     async fn create_session(&mut self) -> Result<(String, Instant), Failure> {
         const CODE: FailureCode = FailureCode::SessionCreateFailed;
-        if let Some(params) = self.authenticate.take() {
-            self.call("authenticate", &params, CODE).await?;
+        if let Some(method) = self.auth_method.take() {
+            self.call("authenticate", &client::authenticate_params(&method), CODE).await?;
         }
         let (result, at) = self.call("session/new", &self.new_session.clone(), CODE).await?;
         Ok((super::session_id(result.as_bytes())?, at))
@@ -182,7 +155,8 @@ impl Driver for Stdio {
     }
 
     async fn prompt(&mut self, session: &str, text: &str) -> Result<Option<Instant>, Failure> {
-        self.link.feed.accept((self.last_id + 1).to_string());
+        let id = self.link.state().calls.next_id();
+        self.link.feed.accept(id.to_string());
         let params = json!({ "sessionId": session, "prompt": [{ "type": "text", "text": text }] });
         self.send("session/prompt", &params, Waiter::Turn { session: session.into() }).await;
         Ok(None)
@@ -191,7 +165,7 @@ impl Driver for Stdio {
     async fn close_events(&mut self) {}
 
     async fn close_session(&mut self, session: &str) -> Result<(), Failure> {
-        if !self.can_close {
+        if !self.offers.has_session_method("close") {
             return Ok(());
         }
         match self.call("session/close", &json!({ "sessionId": session }), FailureCode::HarnessError).await {
@@ -234,7 +208,7 @@ impl Link {
                 self.noise.record(noise);
             }
             match decoded.message {
-                Some(Message::Request { id, method, .. }) => self.write(&refusal(id, &method)).await,
+                Some(Message::Request { id, method, .. }) => self.write(&client::refusal(id, &method)).await,
                 Some(Message::Notification { method, params: Some(params) }) if method == "session/update" => {
                     if let Ok(SessionUpdate { session_id, update }) = serde_json::from_str(params.get()) {
                         self.pass_on(&session_id, frame.read_at, || {
@@ -248,7 +222,7 @@ impl Link {
                 _ => {}
             }
         };
-        *self.state() = State { awaited: None, ended: Some(failure.clone()) };
+        *self.state() = State { calls: Calls::default(), ended: Some(failure.clone()) };
         self.feed.stream_ended(None, failure);
     }
 
@@ -260,7 +234,7 @@ impl Link {
     }
 
     fn deliver(&self, id: &RawValue, outcome: Result<&RawValue, RpcError>, at: Instant) {
-        let Some((_, waiter)) = self.state().awaited.take_if(|(awaited, _)| awaited == id.get()) else { return };
+        let Some(waiter) = self.state().calls.answered(id) else { return };
         match (waiter, outcome) {
             (Waiter::Call(caller), outcome) => drop(caller.send((outcome.map(|result| result.get().into()), at))),
             (Waiter::Turn { session }, Ok(result)) => {
@@ -278,14 +252,5 @@ impl Link {
                 self.pass_on(&session, at, || Payload::Error { code: Some(error.code.to_string()), message });
             }
         }
-    }
-}
-
-/// The harness offers no capability and grants nothing, and says so at once so that the agent does not wait.
-fn refusal(id: &RawValue, method: &str) -> Vec<u8> {
-    if method == "session/request_permission" {
-        encode::result(id, json!({ "outcome": { "outcome": "cancelled" } }))
-    } else {
-        encode::error(id, METHOD_NOT_FOUND, "Method not found")
     }
 }

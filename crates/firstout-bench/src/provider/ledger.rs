@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Instant;
 
+use firstout_provider::{Fault, Observer, Request};
 use firstout_results::{Failure, FailureCode, Milestone, ProviderRequest, RequestRole, Text, text};
 use firstout_targets::{Settings, SideRequest};
 use tokio::sync::watch;
 
-use super::request::Request;
+use super::side_request;
 use crate::clock::Clock;
 use crate::disclosure::{quote, quote_route};
 use crate::sample::Listener;
@@ -76,47 +77,6 @@ impl Ledger {
         });
     }
 
-    pub(super) fn admit(&self, request: &Request, arrival: Instant) -> (usize, RequestRole) {
-        let (index, role, listener) = self.change(|book| {
-            let (role, declared_as) = book.judge(request).unwrap_or_else(|message| {
-                book.violation.get_or_insert(FailureCode::ProviderRequestCountMismatch.because(message));
-                (RequestRole::Unexpected, None)
-            });
-            let index = book.entries.len();
-            let request = ProviderRequest {
-                role,
-                declared_as,
-                method: quote(&request.method),
-                path: quote_route(&request.path),
-                model: request.model().map(quote),
-                stream: request.streams(),
-                tools: request.tool_count(),
-                bytes: request.bytes,
-                arrival: 0.0,
-                ready: None,
-            };
-            book.entries.extend((index <= book.limit).then_some(Entry { request, arrival, ready: None }));
-            (index, role, book.listener.clone())
-        });
-        if let Some(listener) = listener.filter(|_| role == RequestRole::Measured) {
-            listener(Milestone::Request);
-        }
-        (index, role)
-    }
-
-    /// Called before the first byte of the response, so that whatever it causes finds the stamp in place.
-    pub(super) fn mark_ready(&self, entry: usize) {
-        self.change(|book| {
-            if let Some(entry) = book.entries.get_mut(entry) {
-                entry.ready = Some(Instant::now());
-            }
-        });
-    }
-
-    pub(super) fn fail(&self, failure: Failure) {
-        self.change(|book| book.violation = book.violation.take().or(Some(failure)));
-    }
-
     pub(crate) fn turn(&self) -> TurnRequests {
         let book = self.0.borrow();
         let entries = &book.entries[book.turn_start..];
@@ -173,6 +133,51 @@ impl Ledger {
     }
 }
 
+impl Observer for Ledger {
+    type Entry = usize;
+
+    fn admit(&self, request: &Request, arrival: Instant) -> (usize, bool) {
+        let (index, role, listener) = self.change(|book| {
+            let (role, declared_as) = book.judge(request).unwrap_or_else(|message| {
+                book.violation.get_or_insert(FailureCode::ProviderRequestCountMismatch.because(message));
+                (RequestRole::Unexpected, None)
+            });
+            let index = book.entries.len();
+            let request = ProviderRequest {
+                role,
+                declared_as,
+                method: quote(&request.method),
+                path: quote_route(&request.path),
+                model: request.model().map(quote),
+                stream: request.streams(),
+                tools: request.tool_count(),
+                bytes: request.bytes,
+                arrival: 0.0,
+                ready: None,
+            };
+            book.entries.extend((index <= book.limit).then_some(Entry { request, arrival, ready: None }));
+            (index, role, book.listener.clone())
+        });
+        if let Some(listener) = listener.filter(|_| role == RequestRole::Measured) {
+            listener(Milestone::Request);
+        }
+        (index, role == RequestRole::Measured)
+    }
+
+    fn mark_ready(&self, entry: usize) {
+        self.change(|book| {
+            if let Some(entry) = book.entries.get_mut(entry) {
+                entry.ready = Some(Instant::now());
+            }
+        });
+    }
+
+    fn fail(&self, fault: Fault) {
+        let failure = FailureCode::HarnessError.because(Text::harmless(fault));
+        self.change(|book| book.violation = book.violation.take().or(Some(failure)));
+    }
+}
+
 impl Book {
     fn measured(&self) -> Option<&Entry> {
         self.entries[self.turn_start..].iter().find(|entry| entry.request.role == RequestRole::Measured)
@@ -186,7 +191,8 @@ impl Book {
         if self.entries.len() >= self.limit {
             return Err(text!("the target made over {} Provider requests", self.limit));
         }
-        let declared = side_requests.iter().find(|(_, rule)| request.matches(rule)).map(|(name, _)| name.as_str());
+        let declared =
+            side_requests.iter().find(|(_, rule)| side_request::matches(request, rule)).map(|(name, _)| name.as_str());
         if let Some(declared_as) = request.standing_excuse().or(declared) {
             return Ok((RequestRole::Side, Some(declared_as.into())));
         }
@@ -195,7 +201,7 @@ impl Book {
             (None, _) => "came before the prompt".into(),
             (_, Some(Entry { ready: None, .. })) => "came while the measured request was open".into(),
             (_, Some(_)) => "came after the measured request".into(),
-            _ if request.dialect.is_none() => "asks no model for text".into(),
+            _ if !request.asks_a_model() => "asks no model for text".into(),
             (Some(prompt), _) if !request.asks(prompt) => "does not end with the prompt".into(),
             _ if self.rules.checks_model && named != model => {
                 text!("names the model \"{}\" and not \"{}\"", quote(named), quote(model))
@@ -213,13 +219,13 @@ impl Book {
 
     /// The side request may also be the one that came first, and was taken for the measured one.
     fn suggested_declaration(&self, request: &Request) -> Text {
-        let looks_plain = request.dialect.is_some() && request.schema().is_none() && !request.follows_an_answer();
+        let looks_plain = request.asks_a_model() && request.schema().is_none() && !request.follows_an_answer();
         let Some(Entry { request: first, .. }) = self.measured().filter(|_| looks_plain) else {
-            return request.declaration();
+            return side_request::declaration(request);
         };
         match ((first.stream, request.streams()), (first.tools > 0, request.tool_count() > 0)) {
             ((false, true), _) => "{ stream = false }".into(),
-            ((true, false), _) | (_, (true, false)) => request.declaration(),
+            ((true, false), _) | (_, (true, false)) => side_request::declaration(request),
             (_, (false, true)) => "{ tools = false }".into(),
             _ => r#"{ contains = "TEXT THAT ONLY THE SIDE REQUEST HAS" }"#.into(),
         }
@@ -243,7 +249,8 @@ mod tests {
         let mut body = json!({ "model": "m", "stream": true, "tools": [{}], "messages": messages });
         body.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
         let request = Request::read("POST", &"/v1/chat/completions".parse().unwrap(), body.to_string().as_bytes());
-        ledger.admit(&request, Instant::now()).1
+        ledger.admit(&request, Instant::now());
+        ledger.0.borrow().entries.last().unwrap().request.role
     }
 
     fn fault(ledger: &Ledger) -> String {

@@ -2,14 +2,16 @@
 
 use std::time::{Duration, Instant};
 
-use firstout_results::turn::{Output, OutputKind, Turn};
+use firstout_provider::sleep_precisely_until;
+use firstout_results::turn::{Output, OutputKind};
 use firstout_results::{Failure, FailureCode, Milestone, ProcessRun, Schedule, Session, SessionTimestamps, Text, text};
 use serde_json::Value;
 
 use super::{Launcher, Script, tree};
-use crate::clock::{Clock, sleep_precisely_until, within};
+use crate::clock::{Clock, within};
 use crate::disclosure::{quote, quote_version};
 use crate::drivers::{Driver, Feed};
+use crate::turn::Turn;
 
 pub(super) struct Conversation<'a> {
     launcher: &'a Launcher<'a>,

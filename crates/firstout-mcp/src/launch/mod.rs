@@ -1,6 +1,5 @@
 //! What makes two launches of a server the same.
 
-mod code;
 mod environment;
 
 use std::collections::BTreeMap;
@@ -51,7 +50,7 @@ pub(crate) struct Launch {
 impl Launch {
     /// Of the server that this process would start now. `None` if its program cannot be found.
     pub(crate) fn of(request: &Request) -> io::Result<Option<Self>> {
-        let Some(code) = code::digest_code(&request.command) else { return Ok(None) };
+        let Some(code) = firstout_targets::stamp_near_code(&request.command).map(digest) else { return Ok(None) };
         let directory = std::env::current_dir()?;
         let environment = Environment::sort(std::env::vars_os(), &request.ignored_variables);
         let words = request.command.iter().map(|word| word.as_bytes());

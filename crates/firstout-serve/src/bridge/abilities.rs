@@ -1,11 +1,9 @@
 //! What the agent's answer to `initialize` promises.
 
+use firstout_acp::client::{AUTH_REQUIRED, Offers};
 use serde_json::Value;
 
 use crate::error::{ApiError, Result};
-
-/// ACP's "authentication required".
-const AUTH_REQUIRED: i64 = -32000;
 
 #[derive(Debug, Clone, Default)]
 pub(super) struct Abilities {
@@ -27,19 +25,20 @@ pub(super) struct McpTransports {
 }
 
 impl Abilities {
-    pub(super) fn read(capabilities: &Value, info: Value, auth_methods: &Value) -> Self {
-        let offers = |name: &str| capabilities["sessionCapabilities"][name].is_object();
+    pub(super) fn new(offers: Offers) -> Self {
+        let [resume, list, close] = ["resume", "list", "close"].map(|name| offers.has_session_method(name));
+        let Offers { capabilities, info, auth_methods } = offers;
         let vendor_close = (info["name"] == "qwen-code").then_some("qwen/control/session/close");
-        let (mcp, auth_methods) = (&capabilities["mcpCapabilities"], auth_methods.as_array().into_iter().flatten());
+        let mcp = &capabilities["mcpCapabilities"];
         Self {
             load: capabilities["loadSession"] == true,
-            resume: offers("resume"),
-            list: offers("list"),
-            close: offers("close").then_some("session/close").or(vendor_close),
+            resume,
+            list,
+            close: close.then_some("session/close").or(vendor_close),
             mcp: McpTransports { http: mcp["http"] == true, sse: mcp["sse"] == true },
             info,
             prompt: capabilities["promptCapabilities"].clone(),
-            auth_methods: auth_methods.filter_map(|method| method["id"].as_str().map(String::from)).collect(),
+            auth_methods,
         }
     }
 

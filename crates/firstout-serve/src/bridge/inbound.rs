@@ -2,13 +2,12 @@
 
 use std::borrow::Cow;
 
-use firstout_acp::{FrameReader, Message, decode};
+use firstout_acp::{FrameReader, Message, client, decode};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use tokio::net::unix::pipe;
 
 use super::json::fields;
-use super::link::method_not_found;
 use super::{Bridge, State};
 use crate::error::ApiError;
 use crate::events::{Event, Origin, Waiting};
@@ -58,7 +57,7 @@ impl Bridge {
 
 impl State {
     fn waiting(&self) -> Waiting {
-        match self.link.as_ref().map_or(0, |link| link.calls.len()) {
+        match self.link.as_ref().map_or(0, |link| link.calls.waiters().len()) {
             0 => Waiting::Nobody,
             1 => {
                 let working = self.sessions.values().find(|session| session.turn.is_some());
@@ -78,7 +77,7 @@ impl State {
             Some(Message::Request { id, method, params }) if method == "session/request_permission" => {
                 self.request_permission(id, params);
             }
-            Some(Message::Request { id, method, .. }) => self.send(method_not_found(id, &method)),
+            Some(Message::Request { id, method, .. }) => self.send(client::refusal(id, &method)),
             Some(Message::Notification { method, params }) => match params {
                 Some(params) if method == "$/cancel_request" => self.withdraw_permission(&fields(params)["requestId"]),
                 _ => self.handle_notification(&method, params, line),
@@ -88,7 +87,7 @@ impl State {
     }
 
     fn handle_response(&mut self, id: &RawValue, outcome: Result<&RawValue, &RawValue>, line: &[u8]) {
-        match (id.get().parse().ok().and_then(|id| self.take_call(id)), outcome) {
+        match (self.link.as_mut().and_then(|link| link.calls.answered(id)), outcome) {
             (Some(call), _) => {
                 let outcome = outcome.map_err(|error| self.explain(ApiError::from_agent(call.method, &fields(error))));
                 (call.then)(self, outcome);

@@ -1,11 +1,11 @@
 //! The way to one running agent: what it can do, the lines it has yet to read, the calls it has yet to answer.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
-use firstout_acp::{METHOD_NOT_FOUND, encode, write_frame};
+use firstout_acp::client::Calls;
+use firstout_acp::write_frame;
 use serde::Serialize;
 use serde_json::value::RawValue;
 use tokio::net::unix::pipe;
@@ -30,8 +30,7 @@ pub(super) struct Link {
     pub(super) abilities: Abilities,
     /// Whether a session has ended that this agent had no way to close.
     pub(super) keeps_closed_sessions: bool,
-    pub(super) calls: HashMap<u64, Call>,
-    pub(super) last_call: u64,
+    pub(super) calls: Calls<Call>,
     lines: mpsc::UnboundedSender<Vec<u8>>,
     unsent: Arc<AtomicUsize>,
     fault: Option<oneshot::Sender<String>>,
@@ -41,21 +40,14 @@ impl Link {
     /// The future writes to the agent. It ends when the link has broken, with the fault if there is one to name.
     pub(super) fn open(
         abilities: Abilities,
-        last_call: u64,
+        calls: Calls<Call>,
         mut stdin: pipe::Sender,
     ) -> (Self, impl Future<Output = Option<String>>) {
         let (lines, mut queue) = mpsc::unbounded_channel::<Vec<u8>>();
         let (fault, faulted) = oneshot::channel();
         let unsent = Arc::new(AtomicUsize::new(0));
-        let link = Self {
-            abilities,
-            keeps_closed_sessions: false,
-            calls: HashMap::new(),
-            last_call,
-            lines,
-            unsent: unsent.clone(),
-            fault: Some(fault),
-        };
+        let link =
+            Self { abilities, keeps_closed_sessions: false, calls, lines, unsent: unsent.clone(), fault: Some(fault) };
         let writing = async move {
             while let Some(line) = queue.recv().await
                 && write_frame(&mut stdin, &line).await.is_ok()
@@ -92,11 +84,6 @@ impl Link {
     }
 }
 
-/// The answer to a request of the agent's that the daemon does not serve.
-pub(super) fn method_not_found(id: &RawValue, method: &str) -> Vec<u8> {
-    encode::error(id, METHOD_NOT_FOUND, &format!("firstout serve does not offer {method}"))
-}
-
 impl State {
     /// Sends a request. `then` runs once: on the answer, at the deadline, or when the agent dies.
     pub(super) fn call(
@@ -107,7 +94,7 @@ impl State {
         then: impl FnOnce(&mut Self, Result<&RawValue>) + Send + 'static,
     ) {
         let id = match self.link() {
-            Ok(link) => link.last_call + 1,
+            Ok(link) => link.calls.next_id(),
             Err(error) => return then(self, Err(error)),
         };
         let timer = deadline.map(|deadline| {
@@ -118,9 +105,8 @@ impl State {
             })
         });
         if let Some(link) = &mut self.link {
-            link.last_call = id;
-            link.calls.insert(id, Call { method, then: Box::new(then), _deadline: timer });
-            link.send(encode::request(id, method, params));
+            let request = link.calls.start(method, params, Call { method, then: Box::new(then), _deadline: timer });
+            link.send(request);
         }
     }
 
@@ -138,6 +124,6 @@ impl State {
     }
 
     pub(super) fn take_call(&mut self, id: u64) -> Option<Call> {
-        self.link.as_mut()?.calls.remove(&id)
+        self.link.as_mut()?.calls.give_up(id)
     }
 }

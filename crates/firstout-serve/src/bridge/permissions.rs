@@ -16,8 +16,8 @@ use super::{Bridge, Caller, State, Timer};
 use crate::error::{ApiError, Result};
 use crate::events::{Event, Origin};
 
-const OPEN_BALLOTS: usize = 256;
-const REMEMBERED_BALLOTS: usize = 16;
+const OPEN_REQUESTS: usize = 256;
+const REMEMBERED_REQUESTS: usize = 16;
 const INVALID_PARAMS: i64 = -32602;
 
 /// The body of a vote, which is also the agent's answer.
@@ -49,13 +49,13 @@ impl Vote {
 }
 
 #[derive(Default)]
-pub(super) struct Ballots {
-    open: Vec<Ballot>,
+pub(super) struct PermissionRequests {
+    open: Vec<PermissionRequest>,
     /// Ids and outcomes, for telling a late voter what was decided.
     settled: VecDeque<(String, Value)>,
 }
 
-struct Ballot {
+struct PermissionRequest {
     id: String,
     /// The agent's own id for the request, with its type.
     call: Box<RawValue>,
@@ -64,13 +64,13 @@ struct Ballot {
     _deadline: Option<Timer>,
 }
 
-impl Ballots {
+impl PermissionRequests {
     pub(super) fn open_count(&self) -> usize {
         self.open.len()
     }
 
     fn position(&self, id: &str) -> Option<usize> {
-        self.open.iter().position(|ballot| ballot.id == id)
+        self.open.iter().position(|request| request.id == id)
     }
 
     fn knows(&self, id: &str) -> bool {
@@ -81,30 +81,30 @@ impl Ballots {
 impl Session {
     /// A request that crossed a cancel would keep the cancelled turn waiting for a vote.
     fn can_ask(&self) -> bool {
-        self.ballots.open_count() < OPEN_BALLOTS && !self.turn.as_ref().is_some_and(|turn| turn.cancelled)
+        self.permissions.open_count() < OPEN_REQUESTS && !self.turn.as_ref().is_some_and(|turn| turn.cancelled)
     }
 
     /// Returns the lines that the agent is owed.
-    pub(super) fn cancel_ballots(&mut self) -> Vec<Vec<u8>> {
-        (0..self.ballots.open.len()).map(|_| self.settle(0, &Vote::cancelled(), None)).collect()
+    pub(super) fn cancel_requests(&mut self) -> Vec<Vec<u8>> {
+        (0..self.permissions.open.len()).map(|_| self.settle(0, &Vote::cancelled(), None)).collect()
     }
 
     fn settle(&mut self, index: usize, vote: &Vote, voter: Option<&str>) -> Vec<u8> {
-        let ballot = self.ballots.open.remove(index);
-        let mut data = json!({"requestId": ballot.id, "outcome": vote.outcome});
+        let request = self.permissions.open.remove(index);
+        let mut data = json!({"requestId": request.id, "outcome": vote.outcome});
         if let Some(voter) = voter {
             data["voterClientId"] = voter.into();
         }
-        self.announce("permission_resolved", &ballot.origin, data);
-        if self.ballots.settled.len() == REMEMBERED_BALLOTS {
-            self.ballots.settled.pop_front();
+        self.announce("permission_resolved", &request.origin, data);
+        if self.permissions.settled.len() == REMEMBERED_REQUESTS {
+            self.permissions.settled.pop_front();
         }
         let decided = match vote.outcome.outcome {
             Decision::Selected => json!({"outcome": "selected", "optionId": vote.outcome.rest["optionId"]}),
             Decision::Cancelled => json!({"outcome": "cancelled"}),
         };
-        self.ballots.settled.push_back((ballot.id, decided));
-        encode::result(&ballot.call, vote)
+        self.permissions.settled.push_back((request.id, decided));
+        encode::result(&request.call, vote)
     }
 }
 
@@ -119,7 +119,7 @@ impl State {
         let id = Uuid::new_v4().to_string();
         let deadline = self.bridge().config.limits.permission_timeout.map(|timeout| {
             let id = id.clone();
-            self.after(timeout, move |state| state.cancel_ballot(|ballot| ballot.id == id))
+            self.after(timeout, move |state| state.cancel_request(|request| request.id == id))
         });
         let session = self.sessions.get_mut(&session_id);
         let Some(session) = session.filter(|session| session.can_ask()) else {
@@ -131,16 +131,22 @@ impl State {
         params.insert("requestId".into(), &raw_id);
         session.journal.publish(Event::new("permission_request", &origin, params));
         let options = options.iter().map(|option| option["optionId"].clone()).filter(Value::is_string).collect();
-        session.ballots.open.push(Ballot { id, call: call.to_owned(), options, origin, _deadline: deadline });
+        session.permissions.open.push(PermissionRequest {
+            id,
+            call: call.to_owned(),
+            options,
+            origin,
+            _deadline: deadline,
+        });
     }
 
     pub(super) fn withdraw_permission(&mut self, call: &Value) {
-        self.cancel_ballot(|ballot| fields(&ballot.call) == *call);
+        self.cancel_request(|request| fields(&request.call) == *call);
     }
 
-    fn cancel_ballot(&mut self, is_it: impl Fn(&Ballot) -> bool) {
+    fn cancel_request(&mut self, is_it: impl Fn(&PermissionRequest) -> bool) {
         let answers = self.sessions.values_mut().find_map(|session| {
-            let index = session.ballots.open.iter().position(&is_it)?;
+            let index = session.permissions.open.iter().position(&is_it)?;
             Some(session.settle(index, &Vote::cancelled(), None))
         });
         self.send_all(answers);
@@ -160,12 +166,13 @@ impl Bridge {
             return Err(invalid("A `selected` outcome needs an `optionId`"));
         }
         let mut state = self.state();
-        let owner = || state.sessions.values().find(|session| session.ballots.knows(id)).map(|found| found.id.clone());
+        let owner =
+            || state.sessions.values().find(|session| session.permissions.knows(id)).map(|found| found.id.clone());
         let caller = Caller { session: session.or_else(owner).ok_or_else(missing)?, client };
         let session = state.session(&caller)?;
 
-        let Some(index) = session.ballots.position(id) else {
-            let settled = &mut session.ballots.settled;
+        let Some(index) = session.permissions.position(id) else {
+            let settled = &mut session.permissions.settled;
             if let Some((id, outcome)) = settled.iter().position(|(old, _)| old == id).and_then(|at| settled.remove(at))
             {
                 let data = json!({"requestId": id, "outcome": outcome});
@@ -173,7 +180,7 @@ impl Bridge {
             }
             return Err(missing());
         };
-        let options = &session.ballots.open[index].options;
+        let options = &session.permissions.open[index].options;
         if vote.outcome.outcome == Decision::Selected && !chosen.is_some_and(|chosen| options.contains(chosen)) {
             return Err(invalid("The request did not offer this `optionId`").with("allowed", options.clone()));
         }

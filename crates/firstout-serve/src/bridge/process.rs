@@ -2,18 +2,18 @@
 
 use std::time::{Duration, SystemTime};
 
-use firstout_acp::{FrameReader, Message, PROTOCOL_VERSION, REQUEST_ID_BASE, decode, encode, write_frame};
+use firstout_acp::client::{self, Calls, Offers};
+use firstout_acp::{FrameReader, Message, decode, write_frame};
 use firstout_process::{Exit, Keeper, Launch, Tail};
 use firstout_profile::Profile;
+use serde_json::Value;
 use serde_json::value::RawValue;
-use serde_json::{Value, json};
 use tokio::net::unix::pipe;
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
 
 use super::abilities::Abilities;
 use super::json::fields;
-use super::link::method_not_found;
 use crate::Config;
 use crate::error::ApiError;
 use crate::log::Log;
@@ -44,7 +44,7 @@ pub(super) struct Tree {
 pub(super) struct Ready {
     pub(super) stdin: pipe::Sender,
     pub(super) abilities: Abilities,
-    pub(super) last_call: u64,
+    pub(super) calls: Calls<()>,
     pub(super) profile: Option<Profile>,
     /// When `initialize` was sent, and when it was answered.
     pub(super) start: SystemTime,
@@ -114,7 +114,7 @@ impl Process {
     pub(super) async fn handshake(&mut self, stdin: pipe::Sender, config: &Config, log: &Log) -> Result<Ready, Ending> {
         let exchange = Exchange {
             stdin,
-            last_call: REQUEST_ID_BASE,
+            calls: Calls::default(),
             frames: &mut self.frames,
             noise_lines: &mut self.noise_lines,
             config,
@@ -152,7 +152,7 @@ impl Process {
 /// The handshake's side of the pipes. It makes one call at a time.
 struct Exchange<'a> {
     stdin: pipe::Sender,
-    last_call: u64,
+    calls: Calls<()>,
     frames: &'a mut FrameReader<pipe::Receiver>,
     noise_lines: &'a mut u64,
     config: &'a Config,
@@ -161,12 +161,7 @@ struct Exchange<'a> {
 
 impl Exchange<'_> {
     async fn complete(mut self) -> Result<Ready, Ending> {
-        let params = json!({
-            "protocolVersion": PROTOCOL_VERSION,
-            "clientCapabilities": {"fs": {"readTextFile": false, "writeTextFile": false}, "terminal": false},
-            "clientInfo": {"name": "firstout-serve", "version": env!("CARGO_PKG_VERSION")},
-            "_meta": firstout_profile::request_meta(),
-        });
+        let params = client::initialize_params("firstout-serve", Some(firstout_profile::request_meta()));
         let start = SystemTime::now();
         let answer = self.call("initialize", params).await?;
         let end = SystemTime::now();
@@ -175,21 +170,20 @@ impl Exchange<'_> {
             .map_err(|error| Ending::from_fault(Some(format!("initialize failed: {}", error.message()))))?;
 
         if let Some(method) = &self.config.authenticate
-            && let Err(error) = self.call("authenticate", json!({"methodId": method})).await?
+            && let Err(error) = self.call("authenticate", client::authenticate_params(method)).await?
         {
             let (why, methods) = (error.message(), abilities.describe_auth_methods());
             return Err(Ending::from_fault(Some(format!("--authenticate {method} failed: {why}; {methods}"))));
         }
-        Ok(Ready { stdin: self.stdin, abilities, last_call: self.last_call, profile, start, end })
+        Ok(Ready { stdin: self.stdin, abilities, calls: self.calls, profile, start, end })
     }
 
     /// The outer error is the end of the pipes. The inner one is the agent's refusal, or its silence.
     async fn call(&mut self, method: &str, params: Value) -> Result<Result<Box<RawValue>, ApiError>, Ending> {
-        self.last_call += 1;
-        let (id, deadline) = (self.last_call, self.config.limits.request_timeout);
+        let (request, deadline) = (self.calls.start(method, params, ()), self.config.limits.request_timeout);
         let answer = async {
             // If the agent has closed its input, its output or its exit tells why.
-            let _ = write_frame(&mut self.stdin, &encode::request(id, method, params)).await;
+            let _ = write_frame(&mut self.stdin, &request).await;
             loop {
                 let unreadable = |error| Ending::from_fault(Some(format!("its output cannot be read: {error}")));
                 let frame = self.frames.next().await.map_err(unreadable)?.ok_or_else(Ending::default)?;
@@ -198,12 +192,12 @@ impl Exchange<'_> {
                     self.log.noise(self.noise_lines, noise);
                 }
                 match decoded.message {
-                    Some(Message::Response { id: answered, outcome }) if answered.get().parse() == Ok(id) => {
+                    Some(Message::Response { id, outcome }) if self.calls.answered(id).is_some() => {
                         let refusal = |error| ApiError::from_agent(method, &fields(error));
                         return Ok(outcome.map(RawValue::to_owned).map_err(refusal));
                     }
                     Some(Message::Request { id, method, .. }) => {
-                        let _ = write_frame(&mut self.stdin, &method_not_found(id, &method)).await;
+                        let _ = write_frame(&mut self.stdin, &client::refusal(id, &method)).await;
                     }
                     _ => {}
                 }
@@ -216,23 +210,6 @@ impl Exchange<'_> {
 }
 
 fn accept(result: &RawValue) -> Result<(Abilities, Option<Profile>), ApiError> {
-    // The profile is left out here, so that nothing in it can fail the handshake.
-    #[derive(serde::Deserialize)]
-    #[serde(rename_all = "camelCase")]
-    struct Promises<'a> {
-        protocol_version: Option<u64>,
-        #[serde(borrow)]
-        agent_capabilities: Option<&'a RawValue>,
-        agent_info: Option<&'a RawValue>,
-        auth_methods: Option<&'a RawValue>,
-    }
-    match serde_json::from_str::<Promises>(result.get()) {
-        Ok(promises) if promises.protocol_version == Some(PROTOCOL_VERSION.into()) => {
-            let [capabilities, info, methods] =
-                [promises.agent_capabilities, promises.agent_info, promises.auth_methods]
-                    .map(|part| part.map(fields).unwrap_or_default());
-            Ok((Abilities::read(&capabilities, info, &methods), Profile::from_initialize_result(result.get())))
-        }
-        _ => Err(ApiError::bad_answer(format!("the agent does not speak ACP version {PROTOCOL_VERSION}"))),
-    }
+    let offers = Offers::read(result.get()).map_err(|refusal| ApiError::bad_answer(refusal.to_string()))?;
+    Ok((Abilities::new(offers), Profile::from_initialize_result(result.get())))
 }

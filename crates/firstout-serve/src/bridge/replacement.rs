@@ -73,7 +73,7 @@ impl Bridge {
             match outcome {
                 Some(Ok(ready)) => {
                     // A list of sessions is the one call that the old process can still owe an answer to.
-                    while self.state().link.as_ref().is_some_and(|link| !link.calls.is_empty()) {
+                    while self.state().link.as_ref().is_some_and(|link| link.calls.waiters().len() > 0) {
                         sleep(LAST_CALL_POLL).await;
                     }
                     return ready;

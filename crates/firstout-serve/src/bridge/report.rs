@@ -63,7 +63,7 @@ impl Bridge {
             "status": "ok",
             "sessions": state.sessions.len(),
             "activePrompts": state.total(|session| session.turn.is_some().into()),
-            "pendingPermissions": state.total(|session| session.ballots.open_count()),
+            "pendingPermissions": state.total(|session| session.permissions.open_count()),
             "connectedClients": state.total(|session| session.journal.reader_count()),
             "channelAlive": self.is_ready(),
         })
@@ -107,7 +107,7 @@ impl Bridge {
             "capabilities": {"protocolVersions": protocol_versions(), "features": state.features()},
             "runtime": {
                 "sessions": {"active": state.sessions.len()},
-                "permissions": {"pending": state.total(|session| session.ballots.open_count()), "policy": "first-responder"},
+                "permissions": {"pending": state.total(|session| session.permissions.open_count()), "policy": "first-responder"},
                 "channel": state.channel(self),
                 "transport": {"restSseActive": state.total(|session| session.journal.reader_count())},
                 "events": {"bytes": self.events.bytes()},

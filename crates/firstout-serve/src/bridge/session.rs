@@ -10,7 +10,7 @@ use uuid::Uuid;
 
 use super::json::fields;
 use super::mcp::McpServers;
-use super::permissions::Ballots;
+use super::permissions::PermissionRequests;
 use super::settings::{Setting, Settings};
 use super::turns::{Prompt, Turn};
 use super::{Bridge, Caller};
@@ -39,7 +39,7 @@ pub(super) struct Session {
     pub(super) clients: VecDeque<String>,
     pub(super) turn: Option<Turn>,
     pub(super) queue: VecDeque<Prompt>,
-    pub(super) ballots: Ballots,
+    pub(super) permissions: PermissionRequests,
     pub(super) created_at: String,
     pub(super) last_used: Instant,
     title: Option<String>,
@@ -60,7 +60,7 @@ impl Session {
             clients: VecDeque::new(),
             turn: None,
             queue: VecDeque::new(),
-            ballots: Ballots::default(),
+            permissions: PermissionRequests::default(),
             created_at: timestamp(),
             last_used: Instant::now(),
             title: None,
@@ -127,7 +127,7 @@ impl Session {
 
     /// Whether nobody has used or watched it for `timeout`. A turn that waits for a vote is not work.
     pub(super) fn is_abandoned(&self, timeout: Duration) -> bool {
-        let working = self.turn.is_some() && self.ballots.open_count() == 0;
+        let working = self.turn.is_some() && self.permissions.open_count() == 0;
         !working && self.journal.unread_since().is_some_and(|left| left.max(self.last_used).elapsed() >= timeout)
     }
 
@@ -144,8 +144,8 @@ impl Session {
             "subscriberCount": self.journal.reader_count(),
             "hasActivePrompt": self.turn.is_some(),
             "pendingPromptCount": self.prompt_count(),
-            "isWaitingForPermission": self.ballots.open_count() > 0,
-            "pendingPermissionCount": self.ballots.open_count(),
+            "isWaitingForPermission": self.permissions.open_count() > 0,
+            "pendingPermissionCount": self.permissions.open_count(),
             "lastEventId": self.journal.last_id(),
             "isArchived": false,
         });

@@ -175,8 +175,8 @@ impl Bridge {
 
     /// Sends all further calls to the process that is `ready`. The future is that of [`Link::open`].
     fn adopt(&self, ready: Ready, on_handshake: OnHandshake) -> impl Future<Output = Option<String>> + use<> {
-        let Ready { stdin, abilities, last_call, profile, start, end } = ready;
-        let (link, broken) = Link::open(abilities, last_call, stdin);
+        let Ready { stdin, abilities, calls, profile, start, end } = ready;
+        let (link, broken) = Link::open(abilities, calls.continued(), stdin);
         let mut state = self.state();
         let handshake = Handshake { start, end, profile, attempt: state.record.starts, succeeded: true };
         state.link = Some(link);
@@ -248,7 +248,7 @@ impl State {
         for (_, session) in std::mem::take(&mut self.sessions) {
             self.end_session(session, error, "session_died", farewell.clone());
         }
-        for call in link.into_iter().flat_map(|link| link.calls.into_values()) {
+        for call in link.into_iter().flat_map(|mut link| link.calls.give_up_all()) {
             (call.then)(self, Err(error.clone()));
         }
     }

@@ -143,7 +143,7 @@ impl Bridge {
             session.announce("prompt_cancelled", &origin, json!({}));
         }
         let notice = session.turn.is_some().then(|| cancellation(&caller.session));
-        let answers = session.cancel_ballots();
+        let answers = session.cancel_requests();
         state.send_all(notice.into_iter().chain(answers));
         Ok(())
     }
@@ -167,7 +167,7 @@ impl State {
         for block in prompt.blocks() {
             session.journal.publish(echo(id, block, &prompt.origin));
         }
-        let call = self.link.as_ref().map(|link| link.last_call + 1);
+        let call = self.link.as_ref().map(|link| link.calls.next_id());
         let Prompt { id: prompt_id, origin, params, waited, .. } = prompt;
         session.turn = Some(Turn { id: prompt_id, origin, after, call, waited, cancelled: false });
         let id = id.to_owned();
@@ -176,7 +176,7 @@ impl State {
 
     fn finish_turn(&mut self, id: &str, outcome: Result<&RawValue>) {
         let Some(session) = self.sessions.get_mut(id) else { return };
-        let answers = session.cancel_ballots();
+        let answers = session.cancel_requests();
         let Some(turn) = session.turn.take() else { return };
         session.last_used = Instant::now();
         match outcome.map(fields) {
@@ -203,7 +203,7 @@ impl State {
 
     /// Fails the running and the queued prompts of a session that is ending.
     pub(super) fn abandon_prompts(&mut self, session: &mut Session, error: &ApiError) {
-        let answers = session.cancel_ballots();
+        let answers = session.cancel_requests();
         if let Some(turn) = session.turn.take() {
             turn.call.and_then(|call| self.take_call(call));
             self.send(cancellation(&session.id));

@@ -19,9 +19,9 @@ const INITIALIZE: &str =
 pub(crate) fn planted(folder: &Path, agent: &str, runs: usize) {
     let plant = Plant::new(folder, agent);
     fs::write(folder.join("initialize.json"), INITIALIZE).expect("a request");
-    let start_s = number(&time(folder, &plant, agent, 2)[0]["mean"]);
+    let seconds_each = number(&time(folder, &plant, agent, 2)[0]["mean"]);
     #[expect(clippy::cast_possible_truncation, clippy::cast_sign_loss, reason = "a small count")]
-    let starts = (SECONDS_TO_FIND / 2.0 / start_s) as usize;
+    let starts = (SECONDS_TO_FIND / 2.0 / seconds_each) as usize;
     plant.take_spent_ms(1);
     println!("| Starts of each | Change, ms | Planted, ms |\n| ---: | --- | ---: |");
     for _ in 0..runs {

@@ -23,7 +23,8 @@ use crate::plant::Plant;
 const PARTS: &str = "planted:gemini:10 hyperfine:gemini:2 noisy:gemini:1 smallest:qwen:1 smallest:opencode:1 \
                      smallest:codex:1 smallest:claude:1 equal:gemini:20 cache:qwen:1";
 const SECONDS_TO_FIND: f64 = 180.0;
-const HEADING: &str = "| Seconds | Pairs | Verdict | Work, ms | Stages | Planted, ms |\n| ---: | --- | --- | --- | --- | ---: |";
+const HEADING: &str =
+    "| Seconds | Pairs | Verdict | Work, ms | Stages | Planted, ms |\n| ---: | --- | --- | --- | --- | ---: |";
 
 fn main() -> ExitCode {
     let named: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();

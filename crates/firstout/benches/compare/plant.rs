@@ -31,7 +31,8 @@ impl Plant {
     /// Measures the agent, to learn how much work is 1% of its wait, and plants that.
     pub(crate) fn new(folder: &Path, agent: &str) -> Self {
         fs::write(folder.join("plant.cjs"), SCRIPT).expect("a script");
-        let mut plant = Self { folder: folder.into(), agent: agent.into(), rounds_per_percent: TRIAL_ROUNDS, rounds: 0.0 };
+        let mut plant =
+            Self { folder: folder.into(), agent: agent.into(), rounds_per_percent: TRIAL_ROUNDS, rounds: 0.0 };
         plant.resize(1.0);
         let trial = run(folder, real::path(), &format!("measure {TARGETS} --runs {TRIAL_RUNS} --sessions 1"));
         let wait_ms = number(&trial["summary"]["targets"][0]["metrics"]["processToFirstModelOutputMs"]["all"]["mean"]);

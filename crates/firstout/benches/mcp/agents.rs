@@ -11,9 +11,9 @@ use testkit::mcp::{self, Behavior};
 use testkit::real;
 
 use crate::desk::{Desk, open, ordinary};
-use crate::provider::Provider;
 use crate::user::{Agent, Servers, User, behind_the_shim};
 use crate::{in_turn, median_ms};
+use testkit::FakeProvider;
 
 const SIGN_IN_MS: u64 = 3000;
 const THREADS_EACH_ROUND: usize = 2;
@@ -74,12 +74,12 @@ struct Samples {
 struct Arm {
     kind: Kind,
     user: User,
-    provider: Provider,
+    provider: FakeProvider,
 }
 
 impl Arm {
     fn new(preset: &str, kind: Kind, tools: &Tools) -> Self {
-        let provider = Provider::start();
+        let provider = FakeProvider::start();
         let user = User::of(preset, &provider.url);
         let desk = &user.desk;
         for index in 0..200 {

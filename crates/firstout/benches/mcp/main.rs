@@ -3,7 +3,7 @@
 //! `cargo bench --bench mcp -- [ROUNDS] [shim | PRESET]...`; without names, all of them. It needs what
 //! `scripts/install-agents` installs, and a network with loopback only. It exits with 1 if a target is missed.
 
-// The tests' user, client and Provider: none of the code that is measured.
+// The tests' user and client: none of the code that is measured.
 #![allow(dead_code)]
 
 mod agents;
@@ -11,8 +11,6 @@ mod agents;
 mod client;
 #[path = "../../tests/mcp/desk.rs"]
 mod desk;
-#[path = "../../tests/warm/real/provider.rs"]
-mod provider;
 mod shim;
 #[path = "../../tests/mcp/user.rs"]
 mod user;

@@ -5,8 +5,6 @@
 mod client;
 mod desk;
 mod lifetime;
-#[path = "../warm/real/provider.rs"]
-mod provider;
 mod real_agents;
 mod sdk;
 mod storing;

@@ -5,8 +5,8 @@ use testkit::mcp::{Behavior, tool};
 use testkit::{MockProvider, ProviderReply, real, wait_until};
 
 use crate::desk::ordinary;
-use crate::provider::{ANSWER, Provider};
 use crate::user::{Servers, User, behind_the_shim};
+use testkit::{ANSWER, FakeProvider};
 
 /// A user whose store holds the scripted server's answers to this agent, and whose server next waits for `gate`.
 fn user_after_a_first_launch(preset: &str, provider_url: &str) -> User {
@@ -33,7 +33,7 @@ fn gated(user: &User, tools: Vec<Value>) -> Behavior {
 #[ignore = "needs real agents"]
 fn each_agent_is_answered_from_the_store_and_passes_the_check() {
     for preset in real::PRESETS {
-        let provider = Provider::start();
+        let provider = FakeProvider::start();
         let user = user_after_a_first_launch(preset, &provider.url);
         let (misses, log) = (user.desk.status()["misses"].clone(), user.desk.server_log());
         user.desk.behave(&gated(&user, ordinary().tools));
@@ -86,7 +86,7 @@ fn an_agent_calls_a_tool_while_the_server_is_still_starting() {
 
 /// Each change is made behind the shim's back. The thread that follows starts on the old list, and then gets the new.
 fn changes_reach_the_next_request(preset: &str, changes: &[(&str, Vec<Value>)]) {
-    let provider = Provider::start();
+    let provider = FakeProvider::start();
     let user = user_after_a_first_launch(preset, &provider.url);
     for (mark, tools) in changes {
         user.desk.behave(&gated(&user, tools.clone()));

@@ -11,7 +11,7 @@ use testkit::{Signal, real, wait_until};
 
 use crate::client::Client;
 use crate::desk::{Desk, FIRSTOUT};
-use crate::provider::ANSWER;
+use testkit::ANSWER;
 
 /// Each server's command, by its name.
 pub(crate) type Servers = BTreeMap<&'static str, Vec<String>>;

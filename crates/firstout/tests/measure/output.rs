@@ -57,7 +57,9 @@ fn marked_empty_and_malformed_updates_do_not_count() {
         json!("no object"),
     ];
     for script in over_both_transports(Script::new().instead(PROMPT, turn_with(decoys.map(Step::Update)))) {
-        assert_only_the_answer_was_timed(&Lab::new().measure(script).valid());
+        let lab = Lab::new();
+        lab.target_with("marked", script, include_str!("../../../firstout-targets/presets/qwen-marks.toml"));
+        assert_only_the_answer_was_timed(&lab.run("measure marked.toml --runs 1").valid());
     }
 }
 

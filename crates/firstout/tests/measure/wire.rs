@@ -1,6 +1,6 @@
 //! Whatever agents and their wrappers put on the wire, the measurement stands.
 
-use firstout_acp::REQUEST_ID_BASE;
+use firstout_acp::client::FIRST_ID;
 use serde_json::{Value, json};
 use testkit::{Bytes, Script, Step, route};
 
@@ -62,8 +62,7 @@ fn a_frame_split_into_bytes_is_stamped_at_its_end() {
 
 #[test]
 fn the_agent_s_own_requests_are_answered_under_their_ids_and_never_granted() {
-    let ids =
-        [json!(0), json!(1), json!("1"), json!(REQUEST_ID_BASE + 1), json!("0b9e6f0c-6a55-4a1e-8d2f-3c1f6a7e9b10")];
+    let ids = [json!(0), json!(1), json!("1"), json!(FIRST_ID), json!("0b9e6f0c-6a55-4a1e-8d2f-3c1f6a7e9b10")];
     let ask = |id: &Value| Step::Ask { id: id.clone(), method: "_vendor/ask".into(), params: json!({}) };
     let lab = Lab::new();
     let script = ["initialize", "session/new", PROMPT]

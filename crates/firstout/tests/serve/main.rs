@@ -10,7 +10,6 @@ mod guards;
 mod home;
 mod mcp;
 mod permissions;
-mod provider;
 mod real;
 mod relay;
 mod replacement;

@@ -8,13 +8,14 @@ use testkit::{Log, Script, Signal, Step, real, wait_until};
 use crate::client::TOKEN;
 use crate::daemon::{Daemon, serve};
 use crate::home::Home;
-use crate::{PROMPT, on, provider, said};
+use crate::{PROMPT, on, said};
+use testkit::{ANSWER, FakeProvider};
 
 /// Runs one of the scenarios of `sdk.mjs`, which holds the assertions.
 fn run_sdk(daemon: &Daemon, scenario: &str) {
     let output = Command::new(real::node())
         .arg(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/serve/sdk.mjs"))
-        .args([scenario, &format!("http://{}", daemon.address), TOKEN, provider::ANSWER])
+        .args([scenario, &format!("http://{}", daemon.address), TOKEN, ANSWER])
         .current_dir(real::folder("clients"))
         .env_clear()
         .output()
@@ -36,7 +37,8 @@ fn the_sdk_creates_streams_votes_cancels_reconnects_and_closes() {
 }
 
 fn complete_a_turn(preset: &str) {
-    let home = Home::new(preset, &provider::start());
+    let provider = FakeProvider::start();
+    let home = Home::new(preset, &provider.url);
     // Naming the model spares the Provider a request to choose one.
     let mut daemon = Daemon::spawn(home.host(serve(&["--"]).args(&home.command).env("GEMINI_MODEL", "fake-model")));
     run_sdk(&daemon, "agent");
@@ -64,7 +66,8 @@ fn replacing_gemini_ends_its_mcp_servers_and_loses_no_conversation() {
     let server = server.instead("tools/list", [Step::Reply(tools)]).command();
     let servers = json!([{"name": "tools", "command": server[0], "args": server[1..]}]);
 
-    let home = Home::new("gemini", &provider::start());
+    let provider = FakeProvider::start();
+    let home = Home::new("gemini", &provider.url);
     let mut command = serve(&["--allow-mcp-servers", "--"]);
     let daemon = Daemon::spawn(home.host(command.args(&home.command).env("GEMINI_MODEL", "fake-model")));
     let create = || daemon.session(&daemon.post("/session", &json!({"mcpServers": servers})).expect(200));
@@ -87,7 +90,7 @@ fn replacing_gemini_ends_its_mcp_servers_and_loses_no_conversation() {
     assert_ne!(daemon.agent_pid(), old);
     for session in [first, second] {
         let loaded = session.post("/load", &json!({})).expect(200);
-        assert_eq!(said(loaded["compactedReplay"].as_array().unwrap()), [provider::ANSWER]);
+        assert_eq!(said(loaded["compactedReplay"].as_array().unwrap()), [ANSWER]);
     }
 }
 

@@ -62,7 +62,7 @@ fn updates_before_the_new_sessions_answer_arrive_once_in_order_and_in_no_turn() 
 #[test]
 fn the_agents_request_ids_return_with_their_type_and_never_meet_ours() {
     // The daemon's own open request, the prompt, is its third.
-    let ours = firstout_acp::REQUEST_ID_BASE + 3;
+    let ours = firstout_acp::client::FIRST_ID + 2;
     let as_text = ours.to_string();
     let ids =
         [json!(0), json!(1), json!("1"), json!(ours), json!(as_text), json!("0c6e1f1e-7f0b-4c57-9d55-1b0f7a3c2e11")];

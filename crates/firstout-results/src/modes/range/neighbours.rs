@@ -3,11 +3,13 @@
 //! A cheap rule decides where pairs are spent, and only `compare`'s intervals decide what is named.
 
 use super::{Range, StageChange};
-use crate::modes::exploration::{MIN_PAIRS_IN_TURN, Scale};
+use crate::modes::exploration::Scale;
 use crate::modes::{Basis, Change, Order};
 use crate::stats::{MATERIAL_MS, median};
 use crate::{Arms, Metric, Milestone, ProcessRun, Schedule, Stage};
 
+/// The range of this many deltas holds their centre 15 times in 16.
+const MIN_PAIRS_IN_TURN: usize = 5;
 /// Of each schedule, rounds included. A step that so many do not show is left undecided.
 const MAX_PAIRS: usize = 30;
 /// A stage is suspected while two of every three deltas are as large as a step, in one direction.

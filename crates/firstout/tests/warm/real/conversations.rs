@@ -6,9 +6,9 @@ use std::path::PathBuf;
 use serde_json::{Value, json};
 use testkit::{Signal, signal, wait_for};
 
-use super::provider::ANSWER;
 use super::user::User;
 use crate::client::Client;
+use testkit::ANSWER;
 
 struct Session {
     id: Value,

@@ -1,7 +1,6 @@
 //! The five real agents and a real client behind the shim.
 
 mod conversations;
-mod provider;
 mod trace;
 mod user;
 
@@ -10,8 +9,8 @@ use std::io::{Read, Write};
 use serde_json::json;
 use testkit::real;
 
-use self::provider::ANSWER;
 use self::user::User;
+use testkit::ANSWER;
 
 /// Sets the model in the agent's own configuration.
 fn set_model(user: &User, preset: &str, model: &str) {

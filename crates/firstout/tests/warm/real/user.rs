@@ -9,13 +9,13 @@ use firstout_targets::{Placeholders, Settings};
 use serde_json::json;
 use testkit::{Signal, real, signal, wait_until};
 
-use super::provider::{ANSWER, Provider};
 use crate::client::Client;
 use crate::scene::{FIRSTOUT, Scene};
+use testkit::{ANSWER, FakeProvider};
 
 pub(crate) struct User {
     pub(crate) scene: Scene,
-    pub(crate) provider: Provider,
+    pub(crate) provider: FakeProvider,
     pub(crate) agent: Vec<String>,
     pub(crate) env: BTreeMap<String, String>,
     settings: Settings,
@@ -32,7 +32,8 @@ impl User {
     pub(crate) fn of(preset: &str) -> Self {
         let settings = Settings::read(preset).unwrap();
         let agent = settings.command.iter().map(ToString::to_string).collect();
-        let mut user = Self { scene: Scene::new(), provider: Provider::start(), agent, env: BTreeMap::new(), settings };
+        let mut user =
+            Self { scene: Scene::new(), provider: FakeProvider::start(), agent, env: BTreeMap::new(), settings };
         let model = user.settings.model().to_owned();
         user.env = user.settings.env.iter().map(|(name, value)| (name.clone(), user.fill(value, &model))).collect();
         user.env.extend([("PATH".into(), real::path().into_string().unwrap()), ("LANG".into(), "C.UTF-8".into())]);

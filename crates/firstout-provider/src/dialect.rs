@@ -4,10 +4,10 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use serde_json::{Value, json};
 
-use super::request::Request;
+use crate::request::Request;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Dialect {
+pub(crate) enum Dialect {
     ChatCompletions,
     Responses,
     Messages,
@@ -16,7 +16,7 @@ pub(super) enum Dialect {
 
 /// What the model says.
 #[derive(Clone, Copy)]
-pub(super) enum Content<'a> {
+pub(crate) enum Content<'a> {
     /// In the pieces in which it is generated. There is at least one.
     Text(&'a [&'a str]),
     Call {
@@ -25,11 +25,11 @@ pub(super) enum Content<'a> {
     },
 }
 
-pub(super) struct Reply {
-    pub(super) status: u16,
-    pub(super) content_type: &'static str,
+pub(crate) struct Reply {
+    pub(crate) status: u16,
+    pub(crate) content_type: &'static str,
     /// What is written as each piece is generated. A reply that does not stream is all in the last.
-    pub(super) writes: Vec<String>,
+    pub(crate) writes: Vec<String>,
 }
 
 /// One answer, as a stream and in one piece.
@@ -50,7 +50,7 @@ struct Answer<'a> {
 }
 
 impl Dialect {
-    pub(super) fn of(path: &str) -> Option<Self> {
+    pub(crate) fn of(path: &str) -> Option<Self> {
         let endings = [
             ("/chat/completions", Self::ChatCompletions),
             ("/responses", Self::Responses),
@@ -61,7 +61,7 @@ impl Dialect {
         endings.into_iter().find(|(ending, _)| path.ends_with(ending)).map(|(_, dialect)| dialect)
     }
 
-    pub(super) fn reply(self, request: &Request, content: Content<'_>) -> Reply {
+    pub(crate) fn reply(self, request: &Request, content: Content<'_>) -> Reply {
         let answer = Answer {
             id: uuid::Uuid::new_v4().simple().to_string(),
             created: SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs(),
@@ -107,12 +107,12 @@ impl Reply {
         Self { status, content_type: "application/json", writes: vec![body.to_string()] }
     }
 
-    pub(super) fn error(status: u16, message: &str) -> Self {
+    pub(crate) fn error(status: u16, message: &str) -> Self {
         Self::json(status, &json!({ "error": { "type": "invalid_request_error", "code": status, "message": message } }))
     }
 
     /// For a request that asks no model for text.
-    pub(super) fn fixed(request: &Request, model: &str) -> Self {
+    pub(crate) fn fixed(request: &Request, model: &str) -> Self {
         // After any other status, Codex tries a WebSocket again for 6 s.
         if request.wants_websocket {
             return Self::error(426, "the fake Provider speaks HTTP only");

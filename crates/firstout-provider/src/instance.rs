@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 /// Differs from the measured answer, so that a leak cannot pass for model output.
-pub(super) const SIDE_TEXT: &str = "side answer";
+pub(crate) const SIDE_TEXT: &str = "side answer";
 /// Bounds on the work for a schema that is huge, or refers to itself.
 const MAX_VALUES: usize = 10_000;
 /// A text counts as one more value for each so many of its bytes.
@@ -11,7 +11,7 @@ const BYTES_A_VALUE: usize = 32;
 const MAX_DEPTH: usize = 16;
 
 /// A small value that `schema` accepts, whose strings are `text` as far as their bounds allow.
-pub(super) fn instance_of(schema: &Value, text: &str) -> Value {
+pub(crate) fn instance_of(schema: &Value, text: &str) -> Value {
     Builder { root: schema, text, budget: MAX_VALUES }.instance(schema, 0)
 }
 

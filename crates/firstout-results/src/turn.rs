@@ -1,30 +1,9 @@
-//! Finds a turn's first model output among the events of a session. Both transports feed it.
-
-mod daemon;
-mod tracker;
-mod update;
+//! What is stored of a turn's events.
 
 use crate::Text;
 
-pub use daemon::{DaemonEvents, read_acceptance};
-pub use tracker::{MAX_BUFFERED_EVENTS, Tracker, Turn, error_code};
-pub use update::{LocalMark, Update};
-
-#[derive(Debug, Clone, PartialEq)]
-pub struct Event {
-    pub at_ms: f64,
-    pub prompt_id: Option<String>,
-    pub id: Option<u64>,
-    pub server_timestamp_ms: Option<f64>,
-    pub payload: Payload,
-}
-
-#[derive(Debug, Clone, PartialEq)]
-pub enum Payload {
-    Update(Update),
-    Complete { stop_reason: Option<String> },
-    Error { code: Option<String>, message: String },
-}
+/// Events that may arrive before the prompt's id is known.
+pub const MAX_BUFFERED_EVENTS: usize = 256;
 
 stored! {
     pub struct Output {
@@ -70,6 +49,3 @@ stored_words! {
         TurnError,
     }
 }
-
-#[cfg(test)]
-mod tests;

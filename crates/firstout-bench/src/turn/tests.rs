@@ -1,9 +1,19 @@
+use firstout_results::FailureCode;
+use firstout_results::turn::OutputKind;
+use firstout_targets::{LocalUpdate, PRESETS, Settings};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
 
 use super::*;
-use crate::FailureCode;
+
+/// The marks of the `qwen-serve` preset, and one of another vendor.
+static MARKS: std::sync::LazyLock<Vec<LocalUpdate>> = std::sync::LazyLock::new(|| {
+    let preset = PRESETS.iter().find(|preset| preset.name == "qwen-serve").unwrap();
+    let vendor = "[local_updates.vendor]\nmeta = '/vendor/kind'\nequals = 'notice'";
+    let settings: Settings = toml::from_str(&format!("{}{vendor}", preset.text)).unwrap();
+    settings.local_updates.into_values().collect()
+});
 
 fn chunk(kind: &str, text: &str) -> Value {
     json!({ "sessionUpdate": kind, "content": { "type": "text", "text": text } })
@@ -29,14 +39,13 @@ fn complete() -> Value {
 
 /// Event number n arrives at n ms, and the acceptance comes before event number `accepted_at`.
 fn feed(mut tracker: Tracker, envelopes: &[Value], accepted_at: usize) -> Tracker {
-    let marks = [LocalMark { pointer: "/vendor/kind".into(), equals: Some(json!("notice")) }];
     let mut stream = DaemonEvents::default();
     for index in 0..=envelopes.len() {
         if index == accepted_at {
             tracker.handle_acceptance("p".into());
         }
         if let Some(envelope) = envelopes.get(index) {
-            tracker.handle_event(stream.handle_data(&envelope.to_string(), index as f64, &marks));
+            tracker.handle_event(stream.handle_data(&envelope.to_string(), index as f64, &MARKS));
         }
     }
     tracker

@@ -1,10 +1,10 @@
 //! The state of one turn.
 
-use super::{Correlation, Event, Output, OutputKind, Payload, Terminal, TerminalKind, Update};
-use crate::{Failure, FailureCode, Text, text};
+use firstout_results::turn::{Correlation, MAX_BUFFERED_EVENTS, Output, OutputKind, Terminal, TerminalKind};
+use firstout_results::{Failure, FailureCode, Text, text};
 
-/// Events that may arrive before the prompt's id is known.
-pub const MAX_BUFFERED_EVENTS: usize = 256;
+use super::{Event, Payload, Update};
+
 /// Text kept of one event or of one answer. The expected answer is a few words.
 const MAX_TEXT_BYTES: usize = 1 << 20;
 

@@ -3,30 +3,24 @@
 use std::io::Read;
 
 use bytes::Bytes;
-use firstout_results::{Text, text};
+
+use crate::Fault;
 
 /// `encoding` is the value of `Content-Encoding`. The limit holds for what comes out.
-pub(super) fn decode(body: Bytes, encoding: &str, limit: usize) -> Result<Bytes, Text> {
-    let damaged = || text!("a Provider request is not compressed as its Content-Encoding says");
+pub(crate) fn decode(body: Bytes, encoding: &str, limit: usize) -> Result<Bytes, Fault> {
     let decoder: Box<dyn Read> = match encoding.trim().to_ascii_lowercase().as_str() {
         "" | "identity" => return Ok(body),
         "gzip" | "x-gzip" => Box::new(flate2::read::MultiGzDecoder::new(&body[..])),
         "deflate" => Box::new(flate2::read::ZlibDecoder::new(&body[..])),
         "br" => Box::new(brotli_decompressor::Decompressor::new(&body[..], 16 << 10)),
-        "zstd" => Box::new(ruzstd::decoding::StreamingDecoder::new(&body[..]).map_err(|_| damaged())?),
-        other => {
-            return Err(text!("the fake Provider reads gzip, deflate, br and zstd, and got {}", Text::private(other)));
-        }
+        "zstd" => Box::new(ruzstd::decoding::StreamingDecoder::new(&body[..]).map_err(|_| Fault::Damaged)?),
+        _ => return Err(Fault::UnknownEncoding),
     };
     let mut plain = Vec::new();
-    if decoder.take(limit as u64 + 1).read_to_end(&mut plain).map_err(|_| damaged())? > limit {
-        return Err(over_the_limit(limit));
+    if decoder.take(limit as u64 + 1).read_to_end(&mut plain).map_err(|_| Fault::Damaged)? > limit {
+        return Err(Fault::TooLarge(limit));
     }
     Ok(plain.into())
-}
-
-pub(super) fn over_the_limit(limit: usize) -> Text {
-    text!("a Provider request is over the limit of {} bytes", limit)
 }
 
 #[cfg(test)]
@@ -45,10 +39,10 @@ mod tests {
     fn each_encoding_is_read_up_to_the_limit() {
         for (encoding, compressed) in COMPRESSED {
             let body = Bytes::from(hex::decode(compressed).unwrap());
-            assert_eq!(decode(body.clone(), encoding, 100), Ok("a".repeat(100).into()), "{encoding}");
-            assert_eq!(decode(body.clone(), encoding, 99), Err(over_the_limit(99)));
+            assert_eq!(decode(body.clone(), encoding, 100).unwrap(), "a".repeat(100), "{encoding}");
+            assert!(matches!(decode(body.clone(), encoding, 99), Err(Fault::TooLarge(99))));
             assert!(decode(body.slice(..6), encoding, 100).is_err(), "{encoding}");
         }
-        assert!(decode(Bytes::new(), "compress", 100).unwrap_err().whole().ends_with("got compress"));
+        assert!(matches!(decode(Bytes::new(), "compress", 100), Err(Fault::UnknownEncoding)));
     }
 }

@@ -1,12 +1,9 @@
 //! What a Provider request asks for, in any dialect.
 
-use firstout_results::{Text, text};
-use firstout_targets::SideRequest;
 use hyper::Uri;
 use serde_json::Value;
 
-use super::dialect::Dialect;
-use crate::disclosure::{quote, quote_route};
+use crate::dialect::Dialect;
 
 /// Where each dialect puts the schema that an answer must follow.
 const SCHEMA_PLACES: [&str; 6] = [
@@ -21,25 +18,25 @@ const SCHEMA_PLACES: [&str; 6] = [
 /// Where each dialect puts a tool's schema.
 const PARAMETER_KEYS: [&str; 3] = ["parameters", "input_schema", "parametersJsonSchema"];
 
-pub(super) struct ForcedCall<'a> {
-    pub(super) name: &'a str,
-    pub(super) schema: &'a Value,
+pub(crate) struct ForcedCall<'a> {
+    pub(crate) name: &'a str,
+    pub(crate) schema: &'a Value,
 }
 
-pub(super) struct Request {
-    pub(super) method: String,
-    pub(super) path: String,
-    pub(super) query: String,
+pub struct Request {
+    pub method: String,
+    pub path: String,
+    pub(crate) query: String,
     /// `None` unless it asks a model for text.
-    pub(super) dialect: Option<Dialect>,
-    pub(super) wants_websocket: bool,
+    pub(crate) dialect: Option<Dialect>,
+    pub(crate) wants_websocket: bool,
     /// Of the body, once it is decompressed.
-    pub(super) bytes: usize,
-    pub(super) body: Value,
+    pub bytes: usize,
+    pub body: Value,
 }
 
 impl Request {
-    pub(super) fn read(method: &str, uri: &Uri, body: &[u8]) -> Self {
+    pub fn read(method: &str, uri: &Uri, body: &[u8]) -> Self {
         Self {
             method: method.into(),
             path: uri.path().into(),
@@ -51,17 +48,21 @@ impl Request {
         }
     }
 
-    pub(super) fn model(&self) -> Option<&str> {
+    pub fn asks_a_model(&self) -> bool {
+        self.dialect.is_some()
+    }
+
+    pub fn model(&self) -> Option<&str> {
         let in_path = || Some(self.path.split_once("/models/")?.1.split_once(':')?.0);
         self.body["model"].as_str().or_else(in_path)
     }
 
-    pub(super) fn streams(&self) -> bool {
+    pub fn streams(&self) -> bool {
         self.body["stream"] == true || self.path.ends_with(":streamGenerateContent")
     }
 
     /// Each tool's own description, whatever its dialect wraps it in. Codex sends its tools among the turns.
-    fn tools(&self) -> impl Iterator<Item = &Value> {
+    pub fn tools(&self) -> impl Iterator<Item = &Value> {
         fn members(tool: &Value) -> &[Value] {
             let grouped = tool["functionDeclarations"].as_array().or_else(|| tool["tools"].as_array());
             grouped.map_or(std::slice::from_ref(tool.get("function").unwrap_or(tool)), Vec::as_slice)
@@ -70,12 +71,12 @@ impl Request {
         holders.filter_map(|holder| holder["tools"].as_array()).flatten().flat_map(members)
     }
 
-    pub(super) fn tool_count(&self) -> usize {
+    pub fn tool_count(&self) -> usize {
         self.tools().count()
     }
 
     /// The tool that the answer must call, if the request forbids plain text.
-    pub(super) fn forced_call(&self) -> Option<ForcedCall<'_>> {
+    pub(crate) fn forced_call(&self) -> Option<ForcedCall<'_>> {
         let (choice, gemini) = (&self.body["tool_choice"], &self.body["toolConfig"]["functionCallingConfig"]);
         let named = [&choice["function"]["name"], &choice["name"], &gemini["allowedFunctionNames"][0]];
         let named = named.into_iter().find_map(Value::as_str);
@@ -99,18 +100,18 @@ impl Request {
     }
 
     /// What follows `/models` in a request for the list of models or for one of them.
-    pub(super) fn asks_for_models(&self) -> Option<&str> {
+    pub(crate) fn asks_for_models(&self) -> Option<&str> {
         let (_, rest) = self.path.split_once("/models").filter(|_| self.method == "GET")?;
         rest.strip_prefix('/').or(rest.is_empty().then_some(rest))
     }
 
     /// The name under which a request that needs no declaration is recorded. Neither kind reaches a model.
-    pub(super) fn standing_excuse(&self) -> Option<&'static str> {
+    pub fn standing_excuse(&self) -> Option<&'static str> {
         if self.wants_websocket { Some("websocket") } else { self.asks_for_models().map(|_| "models") }
     }
 
     /// What a JSON answer must look like: `true` stands for any object. `None` if it asks for text.
-    pub(super) fn schema(&self) -> Option<&Value> {
+    pub fn schema(&self) -> Option<&Value> {
         let any_json = self.body["response_format"]["type"] == "json_object"
             || self.body["text"]["format"]["type"] == "json_object"
             || self.body["generationConfig"]["responseMimeType"] == "application/json";
@@ -122,43 +123,18 @@ impl Request {
         turns.map_or(&[], |turns| turns.as_array().map_or(std::slice::from_ref(turns), Vec::as_slice))
     }
 
-    pub(super) fn follows_an_answer(&self) -> bool {
+    pub fn follows_an_answer(&self) -> bool {
         self.turns().iter().any(is_answer)
     }
 
     /// Whether `prompt` comes after the last answer. Some agents put a message of their own behind it.
-    pub(super) fn asks(&self, prompt: &str) -> bool {
+    pub fn asks(&self, prompt: &str) -> bool {
         self.turns().iter().rev().take_while(|turn| !is_answer(turn)).any(|turn| holds(turn, prompt))
     }
 
-    pub(super) fn matches(&self, rule: &SideRequest) -> bool {
-        let SideRequest { method, path, model, stream, tools, json, after_answer, contains } = rule;
-        method.as_ref().is_none_or(|method| method.eq_ignore_ascii_case(&self.method))
-            && path.as_ref().is_none_or(|end| self.path.ends_with(end))
-            && model.as_ref().is_none_or(|model| self.model() == Some(model))
-            && stream.is_none_or(|wanted| wanted == self.streams())
-            && tools.is_none_or(|wanted| wanted == (self.tool_count() > 0))
-            && json.is_none_or(|wanted| wanted == self.schema().is_some())
-            && after_answer.is_none_or(|wanted| wanted == self.follows_an_answer())
-            && contains.as_ref().is_none_or(|text| holds(&self.body, text))
-    }
-
-    /// The conditions that would declare it, as an inline TOML table.
-    pub(super) fn declaration(&self) -> Text {
-        let path = quote_route(&self.path);
-        if self.dialect.is_none() {
-            return text!("{ method = \"{}\", path = \"{}\" }", quote(&self.method), path);
-        }
-        let (stream, tools, json) = (self.streams(), self.tool_count() > 0, self.schema().is_some());
-        let after_answer = self.follows_an_answer();
-        text!(
-            "{ path = \"{}\", stream = {}, tools = {}, json = {}, after_answer = {} }",
-            path,
-            stream,
-            tools,
-            json,
-            after_answer
-        )
+    /// Whether any string of the body holds `text`.
+    pub fn holds(&self, text: &str) -> bool {
+        holds(&self.body, text)
     }
 }
 

@@ -1,11 +1,12 @@
 //! Reads the daemon's event envelopes and its answer to a prompt.
 
+use firstout_results::{Failure, FailureCode, Text, text};
+use firstout_targets::LocalUpdate;
 use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::{Event, LocalMark, Payload, Update};
-use crate::{Failure, FailureCode, Text, text};
+use super::{Event, Payload, Update};
 
 /// The events of one stream, in order.
 #[derive(Debug, Default)]
@@ -39,7 +40,7 @@ struct Data<'a> {
 
 impl DaemonEvents {
     /// Takes the `data` of one server-sent event. A malformed one belongs to no prompt.
-    pub fn handle_data(&mut self, json: &str, at_ms: f64, marks: &[LocalMark]) -> Event {
+    pub fn handle_data(&mut self, json: &str, at_ms: f64, marks: &[LocalUpdate]) -> Event {
         let envelope: Envelope = serde_json::from_str(json).unwrap_or_default();
         let data: Data = envelope.data.and_then(|data| serde_json::from_str(data.get()).ok()).unwrap_or_default();
         self.replaying = match envelope.kind.as_str() {
