@@ -1,7 +1,7 @@
 //! What `compare` finds with no option in real agents, and how often it is wrong.
 //!
-//! Each argument names a part, an agent and a number of runs, such as `planted:gemini:10`. The results stay in
-//! Cargo's `tmp` folder.
+//! Each argument names a part, an agent and a number of runs, such as `planted:gemini:10`; `equal` may add a time
+//! limit in seconds. The results stay in Cargo's `tmp` folder.
 
 #[path = "../artifact/mod.rs"]
 mod artifact;
@@ -21,7 +21,7 @@ use crate::artifact::{items, number, run};
 use crate::plant::Plant;
 
 const PARTS: &str = "planted:gemini:10 hyperfine:gemini:2 noisy:gemini:1 smallest:qwen:1 smallest:opencode:1 \
-                     smallest:codex:1 smallest:claude:1 equal:gemini:20 cache:qwen:1";
+                     smallest:codex:1 smallest:claude:1 equal:gemini:1 equal:codex:15:60 equal:claude:4:60 cache:qwen:1";
 const SECONDS_TO_FIND: f64 = 180.0;
 const HEADING: &str =
     "| Seconds | Pairs | Verdict | Work, ms | Stages | Planted, ms |\n| ---: | --- | --- | --- | --- | ---: |";
@@ -31,7 +31,7 @@ fn main() -> ExitCode {
     let parts = if named.is_empty() { PARTS.split(' ').map(String::from).collect() } else { named };
     let mut is_met = true;
     for part in &parts {
-        let [kind, agent, runs] = part.split(':').collect::<Vec<_>>()[..] else {
+        let [kind, agent, runs, ref limit @ ..] = part.split(':').collect::<Vec<_>>()[..] else {
             panic!("name a part such as these: {PARTS}")
         };
         let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).expect("a folder").keep();
@@ -42,7 +42,7 @@ fn main() -> ExitCode {
         }
         match kind {
             "planted" => is_met &= planted(&folder, agent, runs),
-            "equal" => is_met &= equal(&folder, agent, runs),
+            "equal" => is_met &= equal(&folder, agent, runs, limit.first().copied()),
             "cache" => is_met &= cache(&folder, agent, runs),
             "smallest" => smallest(&folder, agent, runs),
             "noisy" => beside_a_noisy_neighbour(|| smallest(&folder, agent, runs)),
@@ -101,9 +101,10 @@ fn beside_a_noisy_neighbour(work: impl FnOnce()) {
 }
 
 /// Whether equal targets get any claim in at most 1 of 20 runs, each of which ends within five minutes.
-fn equal(folder: &Path, agent: &str, runs: usize) -> bool {
+fn equal(folder: &Path, agent: &str, runs: usize, time_limit: Option<&str>) -> bool {
+    let options = time_limit.map(|seconds| format!(" --time-limit {seconds}")).unwrap_or_default();
     let is_wrong = |_: &usize| {
-        let run = compare(folder, &format!("{agent} {agent}"));
+        let run = compare(folder, &format!("{agent} {agent}{options}"));
         println!(" 0 |");
         let text = run.summary.to_string();
         run.seconds > 300.0
