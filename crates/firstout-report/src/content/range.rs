@@ -5,14 +5,14 @@ use super::{Reader, verdict};
 use crate::document::{Block, Tone};
 use firstout_results::modes::{Basis, Range, StageChange};
 use firstout_results::words::{count, ms, range as interval, signed};
-use firstout_results::{Outcome, SampleState};
+use firstout_results::{Arms, Outcome, SampleState};
 
 pub(super) fn range(range: &Range, reader: Reader<'_>) -> Vec<Block> {
     let summary = &range.summary;
     let mut blocks = if summary.decision.outcome == Outcome::Invalid { verdict(&summary.decision) } else { Vec::new() };
     blocks.extend(answer(range));
     for steps in summary.steps.chunk_by(|one, next| one.releases == next.releases) {
-        blocks.push(explanation(range, steps));
+        blocks.extend(explanation(range, steps));
     }
     let named: Vec<_> = summary.releases.iter().map(|release| (release.variant.as_str(), &release.series)).collect();
     if !named.is_empty() {
@@ -36,7 +36,9 @@ pub(super) fn range(range: &Range, reader: Reader<'_>) -> Vec<Block> {
             reader.excerpt(&release.reason)
         )));
     }
-    blocks.push(method(range));
+    if !named.is_empty() {
+        blocks.push(method(range));
+    }
     blocks
 }
 
@@ -54,15 +56,14 @@ fn answer(range: &Range) -> Option<Block> {
 }
 
 /// Of the steps between the same two releases.
-fn explanation(range: &Range, steps: &[StageChange]) -> Block {
-    let releases = &steps[0].releases;
-    let lines = steps.iter().map(|step| format!("  {}\n", sentence(step)));
+fn explanation(range: &Range, steps: &[StageChange]) -> Vec<Block> {
+    let Arms { control, candidate } = &steps[0].releases;
     let state = if range.config.protocol.state == Some(SampleState::FirstLaunch) { " --first-launch" } else { "" };
-    let command = format!("  firstout profile {} {}{state}", releases.control, releases.candidate);
-    Block::Code {
-        label: format!("In {}, after {}", releases.candidate, releases.control),
-        text: lines.chain(["  To see why:\n  ".into(), command]).collect(),
-    }
+    let sentences: Vec<_> = steps.iter().map(sentence).collect();
+    vec![
+        Block::Text(format!("{candidate}, against {control}. {}", sentences.join(" "))),
+        Block::Code { label: "To see why".into(), text: format!("firstout profile {control} {candidate}{state}") },
+    ]
 }
 
 fn sentence(step: &StageChange) -> String {
