@@ -1,8 +1,8 @@
 //! Where results are kept.
 
-use std::fs::{self, File};
+use std::fs::{self, File, Permissions};
 use std::io::{self, Read, Write};
-use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -39,6 +39,14 @@ impl ResultFolder {
         let folder = Self::numbered(parent, &format!("{time}-{label}"))?;
         ignore_in(parent, "*").map_err(unwritable(parent))?;
         Ok(folder)
+    }
+
+    /// A new folder in `TMPDIR` that only this user can open. It outlasts the run.
+    pub fn temporary(label: &str) -> Result<Self, BenchError> {
+        let (parent, prefix) = (std::env::temp_dir(), format!("firstout-{label}-"));
+        let made =
+            tempfile::Builder::new().prefix(&prefix).permissions(Permissions::from_mode(0o700)).tempdir_in(&parent);
+        Self::at(&made.map_err(unwritable(&parent))?.keep())
     }
 
     /// A new folder in `parent`: `name`, or `name-2` if that exists, and so on.

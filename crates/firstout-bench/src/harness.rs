@@ -68,9 +68,16 @@ impl<'a> Harness<'a> {
     }
 
     pub(crate) fn arm(&mut self, spec: SampleSpec) -> Result<Arm, BenchError> {
-        self.recorder.credentials.add_all(&spec.target.credentials);
         let is_isolated = self.bench.network == NetworkKind::LoopbackOnly && self.context.real.is_none();
-        let network = if is_isolated { Network::LoopbackOnly } else { Network::Host };
+        self.arm_in(if is_isolated { Network::LoopbackOnly } else { Network::Host }, spec)
+    }
+
+    pub(crate) fn network(&self) -> NetworkKind {
+        self.bench.network
+    }
+
+    pub(crate) fn arm_in(&mut self, network: Network, spec: SampleSpec) -> Result<Arm, BenchError> {
+        self.recorder.credentials.add_all(&spec.target.credentials);
         Ok(Arm::new(spec, network.open().map_err(BenchError::harness("isolate the network"))?))
     }
 
@@ -183,7 +190,7 @@ impl<'a> Harness<'a> {
         format!("{:06}", self.serial)
     }
 
-    fn new_path(&mut self) -> PathBuf {
+    pub(crate) fn new_path(&mut self) -> PathBuf {
         let name = self.new_serial();
         self.scratch.path().join(name)
     }

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use firstout_results::{Failure, ProcessRun, SampleState};
 
+use crate::mine::{OwnHome, OwnSpec};
 use crate::provider::{Provider, Rules};
 use crate::sample::{Launcher, Probe, SampleSpec};
 use crate::sandbox::{Endpoint, Sandbox};
@@ -16,6 +17,8 @@ pub(crate) struct KeptHome {
     pub(crate) sandbox: Sandbox,
     /// The agent may have written its address down, so it lasts too.
     pub(crate) provider: Provider,
+    /// With `--mine`.
+    own: Option<OwnHome>,
     /// What the warm-up left, for a returning user's samples.
     saved: Option<SavedState>,
     /// What the latest cold launch took to answer `initialize`.
@@ -25,20 +28,28 @@ pub(crate) struct KeptHome {
 impl KeptHome {
     pub(crate) fn new(root: PathBuf, spec: &SampleSpec) -> io::Result<Self> {
         let settings = &spec.target.settings;
-        let provider = Provider::start(Rules::new(settings, false), &spec.protocol)?;
-        let sandbox = Sandbox::new(root, settings, Endpoint::Fake { url: &provider.url });
-        sandbox.populate(settings)?;
-        Ok(Self { sandbox, provider, saved: None, start_time: Duration::ZERO })
+        let rules = Rules::new(settings, false).of_users_setup(spec.own.as_ref().map(OwnSpec::markers));
+        let provider = Provider::start(rules, &spec.protocol)?;
+        let mut sandbox = Sandbox::new(root, settings, Endpoint::Fake { url: &provider.url });
+        let own = match &spec.own {
+            Some(own) => Some(OwnHome::populate(&mut sandbox, own, settings)?),
+            None => sandbox.populate(settings).map(|()| None)?,
+        };
+        Ok(Self { sandbox, provider, own, saved: None, start_time: Duration::ZERO })
     }
 
     /// Undoes the last sample, if each is to start from the warm-up's state.
     pub(crate) fn prepare(&mut self, spec: &SampleSpec, run: &ProcessRun) -> io::Result<()> {
         match &mut self.saved {
-            Some(saved) => saved.restore(),
+            Some(saved) => saved.restore()?,
             None if run.measured && spec.protocol.state == Some(SampleState::Returning) => {
                 let root = &self.sandbox.root;
-                SavedState::save(root, root.with_extension("saved")).map(|saved| self.saved = Some(saved))
+                self.saved = Some(SavedState::save(root, root.with_extension("saved"))?);
             }
+            None => {}
+        }
+        match self.own.as_ref().zip(spec.own.as_ref()) {
+            Some((home, own)) => home.apply(&mut self.sandbox, own, &spec.target.settings),
             None => Ok(()),
         }
     }

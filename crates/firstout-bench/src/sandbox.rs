@@ -8,14 +8,14 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use firstout_process::Launch;
-use firstout_targets::{Placeholders, Settings, Template, overlay};
+use firstout_targets::{MineRules, Placeholders, Settings, Template, overlay};
 use serde_json::{Value, json};
 
-use crate::copy::copy;
-use crate::{RealAccess, ResolvedTarget};
+use crate::mine::Mounts;
+use crate::{RealAccess, ResolvedTarget, copied_setup, version_managers};
 
 const DUMMY_KEY: &str = "firstout-dummy-key";
-const LOOPBACK: &str = "127.0.0.1,localhost";
+pub(crate) const LOOPBACK: &str = "127.0.0.1,localhost";
 
 /// Where a sample's agent finds its model.
 #[derive(Clone, Copy)]
@@ -29,6 +29,9 @@ pub(crate) struct Sandbox {
     pub(crate) home: PathBuf,
     pub(crate) workspace: PathBuf,
     pub(crate) token: String,
+    /// With `--mine`, in place of the fixed environment.
+    pub(crate) users_env: Option<BTreeMap<String, OsString>>,
+    pub(crate) mounts: Option<Mounts>,
     provider_url: String,
     model: String,
     api_key: String,
@@ -50,6 +53,8 @@ impl Sandbox {
             workspace: root.join("workspace"),
             root,
             token: uuid::Uuid::new_v4().simple().to_string(),
+            users_env: None,
+            mounts: None,
             provider_url: provider_url.into(),
             model: model.into(),
             api_key: api_key.into(),
@@ -61,19 +66,18 @@ impl Sandbox {
         for folder in [&self.home, &self.workspace, &self.root.join("tmp")] {
             fs::create_dir_all(folder)?;
         }
-        for (folder, copies) in [(&self.home, &settings.copy.home), (&self.workspace, &settings.copy.workspace)] {
-            for (destination, source) in copies {
-                let source = self.fill(source);
-                let destination: PathBuf = folder.join(destination).components().collect();
-                copy(Path::new(&source), &destination, self.root.parent().unwrap_or(&self.root))
-                    .map_err(|error| io::Error::other(format!("cannot copy {source}: {error}")))?;
-            }
-        }
-        for (name, template) in &settings.files {
+        copied_setup::populate(self, settings)?;
+        let pins = self.pins(settings).into_iter().flat_map(|rules| &rules.files);
+        for (name, template) in settings.files.iter().chain(pins) {
             self.write(&self.home.join(name), self.fill(template))
                 .map_err(|error| io::Error::other(format!("cannot write {name} in the sample's home: {error}")))?;
         }
-        Ok(())
+        version_managers::link_version_files(&self.home)
+    }
+
+    /// What the agent needs beside the target's own settings, if it has some of the user's.
+    fn pins<'a>(&self, settings: &'a Settings) -> Option<&'a MineRules> {
+        settings.mine.as_ref().filter(|_| self.users_env.is_some() || settings.has_copies())
     }
 
     fn write(&self, path: &Path, mut text: String) -> io::Result<()> {
@@ -83,6 +87,10 @@ impl Sandbox {
                 .map_err(|error| io::Error::other(format!("it does not merge with the copied one: {error}")))?;
         }
         fs::write(path, text)
+    }
+
+    pub(crate) fn provider_port(&self) -> Option<u16> {
+        self.provider_url.rsplit_once(':')?.1.parse().ok()
     }
 
     pub(crate) fn fill(&self, template: &Template) -> String {
@@ -109,10 +117,16 @@ impl Sandbox {
         ];
         let cache = target.compile_cache.clone().map(|directory| ("NODE_COMPILE_CACHE", directory));
         let mut env = BTreeMap::<&str, OsString>::new();
-        env.extend(fixed.map(|(name, value)| (name, value.into())));
-        env.extend(self.inherited.iter().map(|(name, value)| (name.as_str(), value.into())));
-        env.extend(private.into_iter().chain(cache).map(|(name, path)| (name, path.into())));
-        env.extend(target.settings.env.iter().map(|(name, value)| (name.as_str(), self.fill(value).into())));
+        if let Some(users) = &self.users_env {
+            env.extend(users.iter().map(|(name, value)| (name.as_str(), value.clone())));
+        } else {
+            env.extend(fixed.map(|(name, value)| (name, value.into())));
+            env.extend(self.inherited.iter().map(|(name, value)| (name.as_str(), value.into())));
+            env.extend(private.map(|(name, path)| (name, path.into())));
+        }
+        env.extend(version_managers::variables().into_iter().chain(cache).map(|(name, path)| (name, path.into())));
+        let pins = self.pins(&target.settings).into_iter().flat_map(|rules| &rules.env);
+        env.extend(pins.chain(&target.settings.env).map(|(name, value)| (name.as_str(), self.fill(value).into())));
         let mut words = target.settings.command.iter().map(|word| self.fill(word).into());
         Launch {
             program: words.next().unwrap_or_default(),

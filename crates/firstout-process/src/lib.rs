@@ -22,9 +22,11 @@ pub use linux::descriptors::{receive as receive_descriptors, send as send_descri
 pub use linux::host::{CpuTicks, Host, cpu_ticks, load_average};
 pub use linux::inherited::inherited_settings;
 pub use linux::lineage::{Relative, lineage};
+pub use linux::mounts::PrivateMounts;
 pub use linux::naming::{FileName, Name, file_clock};
 pub use linux::network::{Network, OpenNetwork};
 pub use linux::orphan::{become_orphan, fork_helper};
+pub use linux::ports::{can_limit_ports, limit_ports};
 pub use linux::private::{Peer, PrivateFolder};
 pub use linux::resident::release_code_pages;
 pub use linux::sampler::{Program, Reading, Recording, Sampler};

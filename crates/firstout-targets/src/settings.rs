@@ -43,6 +43,8 @@ pub struct Settings {
     #[serde(skip_serializing)]
     pub setup: Option<crate::SetupRules>,
     #[serde(skip_serializing)]
+    pub mine: Option<crate::MineRules>,
+    #[serde(skip_serializing)]
     pub(crate) remedies: BTreeMap<String, crate::Remedy>,
 }
 
@@ -122,6 +124,10 @@ impl Settings {
         self.model.as_deref().unwrap_or("fake-model")
     }
 
+    pub fn has_copies(&self) -> bool {
+        !self.copy.home.is_empty() || !self.copy.workspace.is_empty()
+    }
+
     /// Whether any part of the target has this placeholder.
     pub fn uses(&self, placeholder: &str) -> bool {
         let mut templates = self.command.iter().chain(self.env.values()).chain(self.files.values());
@@ -142,7 +148,9 @@ impl Settings {
         if let Some(name) = variables.find(|name| name.is_empty() || name.contains(['=', '\0'])) {
             return Err(format!("{name:?} cannot be the name of a variable"));
         }
-        let mut destinations = self.files.keys().chain(self.copy.home.keys()).chain(self.copy.workspace.keys());
+        let pinned = self.mine.iter().flat_map(|rules| rules.files.keys());
+        let mut destinations =
+            self.files.keys().chain(pinned).chain(self.copy.home.keys()).chain(self.copy.workspace.keys());
         if let Some(path) = destinations.find(|path| !stays_inside(path)) {
             return Err(format!(
                 "the destination {path:?} must be inside the sample: write a relative path without `~` or `..`"

@@ -30,7 +30,7 @@ pub(crate) struct Options {
     timeout: Option<u64>,
     /// Let targets reach the network. By default they have loopback only
     #[arg(long)]
-    host_network: bool,
+    pub(crate) host_network: bool,
 }
 
 /// The two targets of a comparison.
@@ -81,6 +81,7 @@ pub(crate) struct Job<'a> {
     /// Where folders go without `--out`. Only a job that sets it leaves a record of a mistake there.
     parent: Option<&'a Path>,
     may_resume: fn(&Artifact) -> bool,
+    is_on_users_setup: bool,
 }
 
 impl Options {
@@ -89,7 +90,7 @@ impl Options {
     }
 
     pub(crate) fn job<'a>(&'a self, name: &'a str) -> Job<'a> {
-        Job { options: self, name, parent: None, may_resume: |_| false }
+        Job { options: self, name, parent: None, may_resume: |_| false, is_on_users_setup: false }
     }
 }
 
@@ -102,6 +103,11 @@ impl<'a> Job<'a> {
         Self { may_resume, ..self }
     }
 
+    /// With `--mine` the project and the home stay as they are, and the plan itself decides who gets the network.
+    pub(crate) fn on_users_setup(self) -> Self {
+        Self { is_on_users_setup: true, ..self }
+    }
+
     /// Runs a plan, unless making it failed, and prints the result. A bad plan starts no process.
     pub(crate) fn run<Plan>(
         &self,
@@ -110,7 +116,7 @@ impl<'a> Job<'a> {
     ) -> ExitCode {
         let finished = plan.and_then(|plan| {
             let folder = self.folder(self.may_resume)?;
-            let bench = Bench::new(!self.options.host_network, console::progress())?;
+            let bench = Bench::new(self.is_on_users_setup || !self.options.host_network, console::progress())?;
             forward_signals(&bench.interrupter())
                 .map_err(|source| BenchError::Harness { action: "handle signals".into(), source })?;
             Ok((execute(&bench, plan, &folder)?, folder))
@@ -141,6 +147,7 @@ impl<'a> Job<'a> {
     fn folder(&self, may_resume: fn(&Artifact) -> bool) -> Result<ResultFolder, BenchError> {
         match &self.options.out {
             Some(path) => ResultFolder::resuming(path, may_resume),
+            None if self.is_on_users_setup => ResultFolder::temporary(self.name),
             None => ResultFolder::inside(self.parent.unwrap_or(Path::new("firstout-results")), self.name),
         }
     }

@@ -24,6 +24,7 @@ pub(crate) struct Feed {
 #[derive(Default)]
 struct State {
     turn: Option<Live>,
+    ends_at_first_output: bool,
     /// Streams that have ended: that of one session, or of all.
     ended: Vec<(Option<String>, Failure)>,
 }
@@ -39,6 +40,10 @@ impl Feed {
     pub(crate) fn new(settings: &Settings, ledger: Option<Ledger>) -> Self {
         let marks = settings.local_updates.values().cloned().collect();
         Self { state: Arc::default(), marks, ledger, listener: Arc::default() }
+    }
+
+    pub(crate) fn end_turns_at_first_output(&self) {
+        self.state.send_modify(|state| state.ends_at_first_output = true);
     }
 
     /// Sets who hears the milestones of this launch.
@@ -117,6 +122,9 @@ impl Feed {
 impl State {
     fn end(&self) -> Option<Result<(), Failure>> {
         let live = self.turn.as_ref()?;
+        if self.ends_at_first_output && live.tracker.turn().first_output.is_some() {
+            return Some(Ok(()));
+        }
         let ended =
             self.ended.iter().find(|(session, _)| session.as_ref().is_none_or(|session| *session == live.session));
         let cut_off = ended.filter(|_| live.tracker.turn().prompt_id.is_some());

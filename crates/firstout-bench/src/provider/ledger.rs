@@ -12,6 +12,7 @@ use tokio::sync::watch;
 use super::side_request;
 use crate::clock::Clock;
 use crate::disclosure::{quote, quote_route};
+use crate::mine::Marker;
 use crate::sample::Listener;
 
 pub(crate) struct Rules {
@@ -20,6 +21,8 @@ pub(crate) struct Rules {
     pub(super) model: String,
     /// Whether the target is told that model, so that the measured request must name it.
     checks_model: bool,
+    /// What to look for of each part of a user's own set-up.
+    markers: Option<Vec<Marker>>,
 }
 
 impl Rules {
@@ -28,7 +31,13 @@ impl Rules {
             side_requests: (!idle).then(|| settings.side_requests.clone()),
             model: settings.model().into(),
             checks_model: settings.uses("model"),
+            markers: None,
         }
+    }
+
+    /// A user's hooks and plugins may ask the model too, and no target file declares that.
+    pub(crate) fn of_users_setup(self, markers: Option<Vec<Marker>>) -> Self {
+        Self { checks_model: self.checks_model && markers.is_none(), markers, ..self }
     }
 }
 
@@ -142,7 +151,8 @@ impl Observer for Ledger {
                 book.violation.get_or_insert(FailureCode::ProviderRequestCountMismatch.because(message));
                 (RequestRole::Unexpected, None)
             });
-            let index = book.entries.len();
+            let (index, markers) = (book.entries.len(), book.rules.markers.as_ref());
+            let markers = markers.filter(|_| role == RequestRole::Measured);
             let request = ProviderRequest {
                 role,
                 declared_as,
@@ -152,6 +162,7 @@ impl Observer for Ledger {
                 stream: request.streams(),
                 tools: request.tool_count(),
                 bytes: request.bytes,
+                part_bytes: Marker::measure(markers.map_or(&[], Vec::as_slice), &request.body),
                 arrival: 0.0,
                 ready: None,
             };
@@ -208,6 +219,9 @@ impl Book {
             }
             _ => return Ok((RequestRole::Measured, None)),
         };
+        if self.rules.markers.is_some() {
+            return Ok((RequestRole::Side, Some("other".into())));
+        }
         Err(text!(
             "{} {}. If it is a side request, such as a title, declare it in the target file under \
              [side_requests] as: NAME = {}",
@@ -241,7 +255,7 @@ mod tests {
     fn ledger(idle: bool) -> Ledger {
         let title = SideRequest { tools: Some(false), ..SideRequest::default() };
         let side_requests = (!idle).then(|| [("title".into(), title)].into());
-        Ledger::new(Rules { side_requests, model: "m".into(), checks_model: true }, 4)
+        Ledger::new(Rules { side_requests, model: "m".into(), checks_model: true, markers: None }, 4)
     }
 
     fn admit(ledger: &Ledger, changes: &Value) -> RequestRole {

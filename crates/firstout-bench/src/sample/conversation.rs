@@ -51,6 +51,9 @@ impl<'a> Conversation<'a> {
             return Ok(());
         }
         for prompt in self.launcher.prompts {
+            if spec.script.is_held() && !self.run.sessions.is_empty() {
+                tree::wait_until_idle(self.keeper_pid).await?;
+            }
             let (session, ready) = self.open_session(driver).await?;
             sleep_precisely_until(ready + Duration::from_millis(spec.protocol.post_session_dwell_ms)).await;
             self.take_turn(driver, &session, prompt).await?;
@@ -58,6 +61,7 @@ impl<'a> Conversation<'a> {
                 Script::ColdAndWarm => {
                     tree::check_acp_child(self.keeper_pid, &spec.target.settings, self.run).await?;
                 }
+                Script::Held { .. } => {}
                 // Reading takes a while, in which this arm would slow the other down.
                 _ if self.run.resources.is_empty() && self.run.schedule == Schedule::InTurn => {
                     self.run.resources.push(tree::resources(self.keeper_pid, 1)?);
@@ -80,7 +84,8 @@ impl<'a> Conversation<'a> {
     /// Records how it ended, and returns the result of `initialize`.
     pub(super) fn finish(mut self, ending: Result<(), Failure>) -> Option<String> {
         if let Err(mut failure) = ending {
-            let is_optional = matches!(self.launcher.spec.script, Script::Turns { .. }) && self.run.sessions.len() > 1;
+            let is_optional = matches!(self.launcher.spec.script, Script::Turns { .. } | Script::Held { .. })
+                && self.run.sessions.len() > 1;
             if is_optional && failure.code == FailureCode::SessionCreateFailed {
                 failure.message = text!(
                     "{}. The first session worked: for an agent that serves only one, use `measure --sessions 1`",
@@ -194,6 +199,8 @@ impl<'a> Conversation<'a> {
         let stop_reason = turn.terminal.as_ref().and_then(|terminal| terminal.stop_reason.as_ref()).map(Text::whole);
         let is_right = if is_real {
             !turn.answer.is_empty() && turn.answer.to_lowercase().contains(&expected.whole().to_lowercase())
+        } else if self.launcher.spec.script.is_held() {
+            turn.terminal.is_none() && expected.whole().starts_with(turn.answer.trim())
         } else {
             turn.answer == expected.whole()
         };

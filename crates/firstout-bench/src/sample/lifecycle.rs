@@ -14,6 +14,7 @@ use crate::arm::Surroundings;
 use crate::clock::{Clock, within};
 use crate::disclosure::quote;
 use crate::drivers::{Driver, Feed, Http, Noise, Stdio, gone_before_close};
+use crate::mine::Mounts;
 use crate::provider::Ledger;
 use crate::sandbox::Sandbox;
 
@@ -39,6 +40,8 @@ impl Launcher<'_> {
         let SampleSpec { target, protocol, .. } = self.spec;
         let (sandbox, settings, limits) = (self.sandbox, &target.settings, protocol.limits);
         let launch = sandbox.launch(target, Duration::from_millis(protocol.timeouts_ms.grace));
+        probe.populated(sandbox);
+        sandbox.mounts.iter().try_for_each(Mounts::enter)?;
         probe.before_keeper()?;
         let (mut keeper, Pipes { stdin, stdout, stderr }) = Keeper::start(launch, Some(self.around.scratch)).await?;
 
@@ -47,6 +50,9 @@ impl Launcher<'_> {
         let draining = tokio::spawn(stderr_tail.clone().drain(stderr));
         let stdout = FrameReader::with_limit(stdout, limits.message_bytes);
         let feed = Feed::new(settings, self.ledger.cloned());
+        if self.spec.script.is_held() {
+            feed.end_turns_at_first_output();
+        }
         let verified = if run.transport == Transport::Stdio {
             let new_session =
                 json!({ "cwd": sandbox.workspace.to_string_lossy(), "mcpServers": sandbox.mcp_servers(settings) });
@@ -163,6 +169,13 @@ impl Launcher<'_> {
         keeper: &mut Keeper,
         run: &mut ProcessRun,
     ) -> std::io::Result<Cleanup> {
+        if self.spec.script.is_held() {
+            // Nothing had time to end by itself, so nothing is to blame for having been left.
+            return keeper.kill().await.map(|cleanup| match cleanup {
+                Cleanup { verified: true, .. } => Cleanup { residual: Vec::new(), ..cleanup },
+                _ => cleanup,
+            });
+        }
         driver.close_events().await;
         let limit = self.spec.protocol.timeouts_ms.session_close;
         for session in &mut run.sessions {

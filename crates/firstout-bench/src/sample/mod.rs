@@ -14,6 +14,8 @@ pub(crate) use tree::resources;
 
 use crate::ResolvedTarget;
 use crate::clock::Clock;
+use crate::mine::OwnSpec;
+use crate::sandbox::Sandbox;
 
 /// How each sample of one arm is taken. The protocol says what it finds in its folders.
 pub(crate) struct SampleSpec {
@@ -22,11 +24,13 @@ pub(crate) struct SampleSpec {
     pub(crate) script: Script,
     /// Whether the command is `firstout warm`, whose measured launches must be hits.
     pub(crate) uses_spare: bool,
+    /// The user's own set-up, in place of the target's empty folders.
+    pub(crate) own: Option<OwnSpec>,
 }
 
 impl SampleSpec {
     pub(crate) fn new(target: ResolvedTarget, protocol: &Protocol, script: Script) -> Self {
-        Self { target, protocol: protocol.clone(), script, uses_spare: false }
+        Self { target, protocol: protocol.clone(), script, uses_spare: false, own: None }
     }
 }
 
@@ -35,6 +39,8 @@ impl SampleSpec {
 pub(crate) enum Script {
     /// One turn in each of so many sessions.
     Turns { sessions: usize },
+    /// As `Turns`, but each is left at its first output, and the tree is then killed, so nothing that follows a turn runs.
+    Held { sessions: usize },
     /// Two turns, which one unchanged ACP child must serve.
     ColdAndWarm,
     /// No prompt: memory is read with each of these numbers of sessions.
@@ -44,10 +50,14 @@ pub(crate) enum Script {
 impl Script {
     pub(crate) fn turns(self) -> usize {
         match self {
-            Self::Turns { sessions } => sessions,
+            Self::Turns { sessions } | Self::Held { sessions } => sessions,
             Self::ColdAndWarm => 2,
             Self::Idle { .. } => 0,
         }
+    }
+
+    fn is_held(self) -> bool {
+        matches!(self, Self::Held { .. })
     }
 }
 
@@ -60,6 +70,9 @@ pub(crate) trait Probe: Send {
     fn initialize_meta(&self) -> Option<serde_json::Value> {
         None
     }
+
+    /// The sample's folders are ready.
+    fn populated(&mut self, _sandbox: &Sandbox) {}
 
     /// The keeper is about to be started, and the target inherits from it.
     fn before_keeper(&mut self) -> io::Result<()> {

@@ -55,6 +55,22 @@ pub(super) async fn settled_resources(
     }
 }
 
+/// A user opens a second thread long after the first, when the work that the launch left behind is done.
+pub(super) async fn wait_until_idle(keeper_pid: u32) -> io::Result<()> {
+    const PERIOD: Duration = Duration::from_millis(200);
+    const MOST_PERIODS: usize = 20;
+    const IDLE_CPU: Duration = Duration::from_millis(20);
+    let mut before = Census::below(keeper_pid)?.cpu_time;
+    for _ in 0..MOST_PERIODS {
+        tokio::time::sleep(PERIOD).await;
+        let now = Census::below(keeper_pid)?.cpu_time;
+        if now.saturating_sub(std::mem::replace(&mut before, now)) <= IDLE_CPU {
+            break;
+        }
+    }
+    Ok(())
+}
+
 /// Records the ACP child, and fails unless it is exactly one, and the one that served the turn before.
 pub(super) async fn check_acp_child(keeper_pid: u32, settings: &Settings, run: &mut ProcessRun) -> Result<(), Failure> {
     let leader = run.pid.unwrap_or_default();

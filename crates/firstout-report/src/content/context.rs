@@ -11,7 +11,9 @@ pub(super) fn of(artifact: &Artifact, reader: Reader<'_>) -> Vec<Block> {
     let runs = artifact.body.processes();
     let mut by_variant = BTreeMap::<_, Vec<_>>::new();
     for run in &runs {
-        by_variant.entry(&run.variant).or_default().push(*run);
+        // Each trial of a user's set-up is the same agent.
+        let name = if let Body::Mine(mine) = &artifact.body { &mine.config.variant.name } else { &run.variant };
+        by_variant.entry(name).or_default().push(*run);
     }
     let mut blocks: Vec<_> = by_variant.iter().filter_map(|(name, runs)| oddities(name, runs, reader)).collect();
     if let Body::Tune(tune) = &artifact.body {

@@ -4,6 +4,7 @@ mod causes;
 mod comparison;
 mod context;
 mod gates;
+mod mine;
 mod profile;
 mod range;
 mod stages;
@@ -27,6 +28,7 @@ pub(super) fn of(artifact: &Artifact, audience: Audience) -> Document {
         Body::Gate(gate) => ("gate", gates::gate(gate)),
         Body::Profile(profiled) => ("profile", profile::timeline(profiled, reader)),
         Body::Tune(tuned) => ("tune", tune::tune(tuned, reader)),
+        Body::Mine(own) => (own.config.command.as_str(), mine::mine(own, reader)),
         Body::Failed(fatal) => (
             "did not run",
             vec![Block::Verdict(

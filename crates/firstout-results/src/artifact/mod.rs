@@ -16,7 +16,7 @@ pub use platform::*;
 pub use sample::*;
 pub use text::*;
 
-use crate::modes::{Baseline, Fatal, Gate, Mode, Paired, PlannedPair, Profiled, Range, Rss, Survey, Tune};
+use crate::modes::{Baseline, Fatal, Gate, Mine, Mode, Paired, PlannedPair, Profiled, Range, Rss, Survey, Tune};
 
 pub const FORMAT_VERSION: u32 = 1;
 const BENCHMARK: &str = "daemon-first-output";
@@ -52,6 +52,7 @@ stored! {
         Gate(Gate),
         Profile(Profiled),
         Tune(Tune),
+        Mine(Mine),
         Failed(Fatal),
     }
 }
@@ -89,6 +90,7 @@ macro_rules! with_mode {
             Body::Gate($mode) => $work,
             Body::Profile($mode) => $work,
             Body::Tune($mode) => $work,
+            Body::Mine($mode) => $work,
             Body::Failed($mode) => $work,
         }
     };

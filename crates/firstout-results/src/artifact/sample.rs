@@ -102,6 +102,9 @@ stored! {
         pub stream: bool,
         pub tools: usize,
         pub bytes: usize,
+        /// With `--mine`, how many of them are the tools or the text of each of `config.parts`.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        pub part_bytes: Vec<usize>,
         pub arrival: f64,
         /// After the delay. Null if it got an error, or its sender left first.
         pub ready: Option<f64>,
@@ -240,10 +243,9 @@ impl CleanupEvidence {
 impl Session {
     fn needs(&self, metric: Metric) -> bool {
         match metric {
-            Metric::ProcessToSessionReadyMs
-            | Metric::SseReadyToPromptMs
-            | Metric::PromptToFirstModelOutputMs
-            | Metric::PromptToTerminalMs => true,
+            Metric::ProcessToSessionReadyMs | Metric::SseReadyToPromptMs | Metric::PromptToFirstModelOutputMs => true,
+            // A turn that should have ended and did not has failed already.
+            Metric::PromptToTerminalMs => self.terminal.is_some(),
             Metric::PromptToProviderRequestArrivalMs | Metric::ProviderReadyToFirstModelOutputMs => {
                 self.provider_request_count.is_some()
             }

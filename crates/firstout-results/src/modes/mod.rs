@@ -3,6 +3,7 @@
 mod baseline;
 mod exploration;
 mod gate;
+mod mine;
 mod pair;
 mod paired;
 mod profiled;
@@ -19,6 +20,7 @@ pub use exploration::{
     Basis, Budget, BudgetResult, BudgetStatus, Change, ExplorationConfig, Explored, NoWork, SlowStarts, Verdict, Work,
 };
 pub use gate::{Check, Evidence, Experiment, Gate, GateConfig, Step, StepResult};
+pub use mine::{DeclaredPart, Mine, MineConfig, NextLaunch, PartCost, PartKind, PartStatus, ServerStart, Waits};
 pub use pair::{Order, Pair, Pairs, PlannedPair};
 pub use paired::{Design, Paired, PairedConfig, PairedMetric, StageDelta};
 pub use profiled::Profiled;

@@ -5,6 +5,7 @@ use std::process::ExitCode;
 use firstout_bench::{Bench, BenchError, RangePlan, ResolvedTarget, SurveyPlan};
 use firstout_targets::{PRESETS, Release, Settings, TargetError, Transport};
 
+use super::mine;
 use crate::measuring::{MAX_DWELL_MS, Options, State, count};
 
 const RUNS: usize = 5;
@@ -16,6 +17,7 @@ const RUNS_OF_A_RANGE: usize = 3;
 #[command(after_help = "Examples:
   firstout measure
   firstout measure qwen gemini --runs 10
+  firstout measure claude --mine
   firstout measure qwen@0.21.2..0.24.4
   firstout measure qwen=./dist/cli.js mine.toml")]
 pub(crate) struct Args {
@@ -32,6 +34,9 @@ pub(crate) struct Args {
     /// Sessions in each process: a cold one, and then a warm one [default: 2, or 1 for a range]
     #[arg(long, value_name = "1|2", value_parser = clap::value_parser!(u8).range(1..=2))]
     sessions: Option<u8>,
+    /// Measure one agent with your own settings, in this folder, and say what each server and hook costs
+    #[arg(long, conflicts_with = "first_launch")]
+    mine: bool,
     #[command(flatten)]
     state: State,
     #[command(flatten)]
@@ -39,11 +44,21 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: &Args) -> ExitCode {
+    if args.mine {
+        let (protocol, threads) = (args.state.protocol(args.dwell, &args.options), args.sessions.unwrap_or(2).into());
+        let request =
+            mine::Request { command: "measure", targets: &args.targets, protocol, threads, repeats: args.runs };
+        return mine::run(request, &args.options);
+    }
     let job = args.options.job("measure");
-    match range_plan(args).transpose() {
+    let code = match range_plan(args).transpose() {
         Some(plan) => job.run(plan, Bench::range),
         None => job.run(plan(args), Bench::survey),
+    };
+    if code == ExitCode::SUCCESS {
+        mine::mention_own_settings(&args.targets);
     }
+    code
 }
 
 /// `None` unless the only target is a range.

@@ -8,6 +8,7 @@ mod from_env;
 mod gate;
 mod mcp;
 mod measure;
+mod mine;
 mod profile;
 mod releases;
 mod report;

@@ -6,6 +6,7 @@ use std::time::{Duration, UNIX_EPOCH};
 use firstout_bench::ResolvedTarget;
 use firstout_results::{Artifact, Body, Transport};
 
+use super::mine;
 use crate::console;
 use crate::measuring::{Options, State};
 use crate::otlp::{self, InitializeSpan};
@@ -20,13 +21,20 @@ use crate::otlp::{self, InitializeSpan};
 pub(crate) struct Args {
     /// A preset, PRESET=EXECUTABLE, or a .toml file
     target: String,
+    /// Use your own settings, in this folder, and say what each server and hook costs
+    #[arg(long, conflicts_with = "first_launch")]
+    mine: bool,
     #[command(flatten)]
     state: State,
     #[command(flatten)]
     options: Options,
 }
 
-pub(crate) fn run(Args { target, state, options }: &Args) -> ExitCode {
+pub(crate) fn run(Args { target, mine, state, options }: &Args) -> ExitCode {
+    if *mine {
+        let (targets, protocol) = (std::slice::from_ref(target), state.protocol(0, options));
+        return mine::run(mine::Request { command: "profile", targets, protocol, threads: 2, repeats: None }, options);
+    }
     let mut span = None;
     let code = options.job("profile").run(ResolvedTarget::load(target), |bench, target, folder| {
         bench.profile(&target, &state.protocol(0, options), folder).inspect(|artifact| span = initialize_span(artifact))

@@ -13,6 +13,7 @@ mod hostile_text;
 mod identity;
 mod isolation;
 mod lab;
+mod mine;
 mod output;
 mod real_agents;
 mod recompute;

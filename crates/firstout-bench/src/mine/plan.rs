@@ -1,0 +1,180 @@
+//! `measure --mine` and `profile --mine`: the proof, two warm-ups, and then the launches that the result asks for.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use firstout_results::modes::{self, DeclaredPart, Mine, MineConfig, NextLaunch};
+use firstout_results::{Artifact, Body, NetworkKind, ProcessRun, Protocol, Text};
+use firstout_targets::{Part, PartKind, Rewrite};
+
+use super::repository::Bulk;
+use super::warm_up::Taps;
+use super::{Priming, Proof, UserSetup, held, holding, prove};
+use crate::arm::Arm;
+use crate::harness::{Halt, Harness};
+use crate::sample::{Script, blank_run};
+use crate::{Bench, BenchError, ResultFolder};
+
+pub struct MinePlan {
+    pub user: Arc<UserSetup>,
+    /// `measure` or `profile`.
+    pub command: &'static str,
+    /// The TARGET as it was typed.
+    pub argument: String,
+    pub protocol: Protocol,
+    pub threads: usize,
+    pub repeats: usize,
+}
+
+impl MinePlan {
+    pub fn announcement(&self) -> String {
+        // The repository is one more part, and the warm-up one more launch.
+        self.user.announcement(MineConfig::most_launches(self.user.parts().count() + 1) + 1)
+    }
+
+    fn config(&self, proof: Option<&Proof>, bulk: Option<&Bulk>) -> MineConfig {
+        let (user, can_mount) = (&self.user, proof.is_some_and(|proof| proof.can_mount));
+        let secrets: Vec<_> = user.secrets().collect();
+        let declare = |part: &Part| DeclaredPart {
+            name: quote_name(&part.name, &secrets),
+            kind: match part.kind {
+                PartKind::Server => modes::PartKind::Server,
+                PartKind::Hook => modes::PartKind::Hook,
+                PartKind::Extension => modes::PartKind::Extension,
+                PartKind::Plugin => modes::PartKind::Plugin,
+                PartKind::Instructions => modes::PartKind::Instructions,
+            },
+            scope: part.scope.to_string(),
+            files: None,
+            can_be_left_out: can_mount || user.can_do_without_a_mount(part),
+            start: None,
+        };
+        let repository = bulk.map(|bulk| DeclaredPart {
+            name: "repository".into(),
+            kind: modes::PartKind::Repository,
+            scope: "project".into(),
+            files: Some(bulk.tracked_files),
+            can_be_left_out: can_mount,
+            start: None,
+        });
+        MineConfig {
+            protocol: holding(&self.protocol),
+            command: self.command.into(),
+            argument: self.argument.clone(),
+            variant: user.resolved.variant.clone(),
+            threads: self.threads,
+            repeats: self.repeats,
+            network: proof.map_or(NetworkKind::LoopbackOnly, |proof| proof.network),
+            protects_project: can_mount && !user.project_folders().is_empty(),
+            sees_tools: user.rules.tool_prefix.is_some(),
+            parts: user.parts().map(declare).chain(repository).collect(),
+        }
+    }
+
+    fn run(&self, harness: &mut Harness<'_>) -> Result<(), Halt> {
+        let (user, bulk) = (&self.user, Bulk::of(&self.user));
+        let (started, most_launches) = (Instant::now(), MineConfig::most_launches(user.parts().count() + 1));
+        harness.expect(most_launches, Some(MineConfig::TIME_LIMIT));
+        let (run, proof) = prove(harness, user, &self.protocol)?;
+        let mut mine = Mine::new(self.config(proof.as_ref(), bulk.as_ref()));
+        mine.proof = Some(run);
+        save(harness, &mine)?;
+        let Some(proof) = proof else { return Ok(()) };
+
+        let mut yours = self.warm_up(harness, &proof, &mut mine)?;
+        let mut empty = harness.arm(held(user.resolved.clone(), &self.protocol, 1))?;
+        mine.warmup_runs.push(harness.take_probed(&mut empty, &self.blank("an empty home", None), &mut ())?);
+        save(harness, &mine)?;
+        if !mine.warmup_runs.iter().all(ProcessRun::is_valid) {
+            return Ok(());
+        }
+        while let Some(launch) = mine.next_launch().filter(|_| !harness.is_tainted) {
+            if started.elapsed() > MineConfig::TIME_LIMIT {
+                harness.expect(mine.launches_needed(), None);
+            }
+            let (arm, name) = match &launch {
+                NextLaunch::EmptyHome => (&mut empty, "an empty home".into()),
+                NextLaunch::Without(left_out) => {
+                    let own = yours.spec.own.as_mut().expect("this arm is of the user's set-up");
+                    own.rewrites = self.without(left_out, bulk.as_ref())?;
+                    (&mut yours, label(&mine, left_out))
+                }
+            };
+            arm.spec.script = Script::Held { sessions: self.threads };
+            let run = harness.take_probed(arm, &self.blank(&name, Some(mine.runs_of(&launch).len())), &mut ())?;
+            mine.add(launch, run);
+            save(harness, &mine)?;
+        }
+        Ok(())
+    }
+
+    /// Launches the whole set-up once, with a tap before each server that can have one.
+    fn warm_up(&self, harness: &mut Harness<'_>, proof: &Proof, mine: &mut Mine) -> Result<Arm, Halt> {
+        let user = &self.user;
+        let programs =
+            user.parts().enumerate().filter(|(_, part)| part.kind == PartKind::Server && !part.command.is_empty());
+        // A tap would change the environment by which the shim finds what it has stored.
+        let (shimmed, plain): (Vec<_>, Vec<_>) = programs.partition(|(_, part)| part.is_behind_shim());
+        let mut taps = Taps::new(harness.new_path(), Priming::new(shimmed.len()));
+        let mut edits = Vec::new();
+        for (index, part) in plain {
+            let may_edit = !part.approved_by_content && mine.config.parts[index].can_be_left_out;
+            if let Some(edit) = user.setup.prefix(part, &taps.prefix(index)).filter(|_| may_edit) {
+                taps.watch(index).map_err(BenchError::harness("prepare to watch a server"))?;
+                edits.push(edit);
+            }
+        }
+        let rewrites = user.setup.edited(&edits).map_err(BenchError::from)?;
+        let mut arm = proof.arm(harness, user.resolved.clone(), rewrites, 1)?;
+        mine.warmup_runs.push(harness.take_probed(&mut arm, &self.blank("your set-up", None), &mut taps)?);
+        for (part, start) in taps.seen {
+            mine.config.parts[part].start = Some(start);
+        }
+        save(harness, mine)?;
+        Ok(arm)
+    }
+
+    fn without(&self, left_out: &[usize], bulk: Option<&Bulk>) -> Result<Vec<Rewrite>, BenchError> {
+        let all: Vec<_> = self.user.parts().collect();
+        let parts: Vec<_> = left_out.iter().filter_map(|&index| all.get(index).copied()).collect();
+        let mut rewrites = self.user.setup.without(&parts)?;
+        let hidden = bulk.filter(|_| left_out.contains(&all.len())).into_iter().flat_map(|bulk| &bulk.folders);
+        rewrites.extend(hidden.map(|path| Rewrite { path: path.clone(), text: None }));
+        Ok(rewrites)
+    }
+
+    /// `earlier` is the number of launches of its kind so far, and none for a warm-up.
+    fn blank(&self, name: &str, earlier: Option<usize>) -> ProcessRun {
+        let blank = blank_run(&self.user.resolved, earlier.is_some(), earlier.unwrap_or(0) + 1);
+        ProcessRun { variant: name.into(), ..blank }
+    }
+}
+
+impl Bench {
+    pub fn mine(&self, plan: &MinePlan, folder: &ResultFolder) -> Result<Artifact, BenchError> {
+        plan.user.check_network(self.network)?;
+        self.run(folder.into(), |harness| {
+            save(harness, &Mine::new(plan.config(None, None)))?;
+            plan.run(harness)
+        })
+    }
+}
+
+fn save(harness: &mut Harness<'_>, mine: &Mine) -> Result<(), BenchError> {
+    harness.recorder.save(Body::Mine(mine.clone()))
+}
+
+fn label(mine: &Mine, left_out: &[usize]) -> String {
+    match left_out {
+        [] => "your set-up".into(),
+        [part] => format!("without {}", mine.config.parts[*part].name),
+        parts => format!("without {} parts", parts.len()),
+    }
+}
+
+/// A name is the user's label for a part, which they want to find in the result.
+pub(super) fn quote_name(name: &str, secrets: &[String]) -> Text {
+    const SHORTEST_SECRET: usize = 12;
+    let has_secret = secrets.iter().any(|secret| secret.len() >= SHORTEST_SECRET && name.contains(secret));
+    if has_secret { Text::private(name) } else { Text::harmless(name) }
+}
