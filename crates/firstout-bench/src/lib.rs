@@ -35,7 +35,7 @@ pub use bench::{Bench, Interrupter, Progress};
 pub use disclosure::audience;
 pub use error::BenchError;
 pub use folder::{ResultFolder, read_artifact};
-pub use mine::{MinePlan, UserSetup};
+pub use mine::{MinePlan, TuneMinePlan, UserSetup};
 pub use plans::{Comparison, Exploring, GatePlan, RangePlan, RssPlan, SurveyPlan, TunePlan};
 pub use real::RealAccess;
 pub use target::ResolvedTarget;

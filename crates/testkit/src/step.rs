@@ -81,6 +81,9 @@ pub enum Step {
     Run(Script),
     /// Starts each stdio MCP server of the request, and waits for its answer to `initialize`.
     StartMcpServers,
+    /// Starts each of the `mcpServers` in a JSON file, and waits for its tools. `{{var:tools}}` then has their names,
+    /// one on a line, each as `mcp_SERVER_TOOL`.
+    StartServersIn(String),
 
     /// Sends a `session/update` with this `update`.
     Update(Value),

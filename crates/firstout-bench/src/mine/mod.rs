@@ -5,6 +5,7 @@ mod home;
 mod plan;
 mod proof;
 mod repository;
+mod tune;
 mod warm_up;
 
 use std::sync::Arc;
@@ -16,6 +17,7 @@ pub(crate) use self::contents::Marker;
 pub(crate) use self::home::{Mounts, OwnHome};
 pub use self::plan::MinePlan;
 pub(crate) use self::proof::{Proof, prove};
+pub use self::tune::TuneMinePlan;
 pub(crate) use self::warm_up::Priming;
 use crate::sample::{SampleSpec, Script};
 use crate::{BenchError, ResolvedTarget};

@@ -13,3 +13,4 @@ pub use pairs::{Comparison, Exploring, RssPlan};
 pub use range::RangePlan;
 pub use survey::SurveyPlan;
 pub use tune::TunePlan;
+pub(crate) use tune::{declare, require_known, with_remedies};

@@ -38,9 +38,7 @@ impl TunePlan {
             ));
         }
         let names: Vec<_> = remedies.iter().map(|(name, _)| name.clone()).collect();
-        if let Some(unknown) = only.iter().find(|wanted| !names.contains(wanted)) {
-            return refuse(format!("{name} has no remedy {unknown:?}. It has: {}", names.join(", ")));
-        }
+        require_known(&target, only, &names)?;
         remedies.retain(|(name, _)| only.is_empty() || only.contains(name));
         let plan = Self {
             control: ResolvedTarget::new(target.clone())?,
@@ -61,13 +59,7 @@ impl TunePlan {
     }
 
     fn config(&self) -> TuneConfig {
-        let declare = |(name, remedy): &(String, Remedy)| DeclaredRemedy {
-            name: name.clone(),
-            price: quote(&remedy.price),
-            uses_spare: remedy.uses_spare,
-            skipped: self.target.with_remedies(&[remedy]).err().map(Text::private),
-        };
-        let remedies = self.remedies.iter().map(declare).collect();
+        let remedies = self.remedies.iter().map(|(name, remedy)| declare(&self.target, name, remedy)).collect();
         let registry_id = self.target.settings.registry_id.as_deref().map(quote);
         TuneConfig { variant: self.control.variant.clone(), registry_id, max_pairs: self.max_pairs, remedies }
     }
@@ -76,23 +68,9 @@ impl TunePlan {
         self.remedies.iter().filter(|(name, _)| names.contains(name)).map(|(_, remedy)| remedy).collect()
     }
 
-    /// The target with these remedies, and how a user would start it so.
     fn candidate(&self, names: &[String]) -> Result<(ResolvedTarget, Setup), BenchError> {
-        let chosen = self.chosen(names);
-        let mut target = self.target.with_remedies(&chosen).map_err(BenchError::Plan)?;
-        target.name = format!("{} with {}", target.name, names.join(" + "));
-        // The control's credentials cover the remedies, and leave their other values to be shown.
-        let candidate =
-            ResolvedTarget { credentials: self.control.credentials.clone(), ..ResolvedTarget::new(target)? };
-        let quote = |word| quote_word(word, &candidate.variant.cli_path);
-        // The target's own variables are left out: they point the agent at the fake Provider.
-        let added =
-            candidate.settings.env.iter().filter(|(name, value)| self.target.settings.env.get(*name) != Some(value));
-        let mut env: BTreeMap<_, _> = added.map(|(name, value)| (name.clone(), quote(value))).collect();
-        if chosen.iter().any(|remedy| remedy.compile_cache) {
-            env.insert("NODE_COMPILE_CACHE".into(), Text::harmless(users_cache().join("node-compile-cache").display()));
-        }
-        let setup = Setup { command: candidate.variant.command.clone(), env };
+        let (mut candidate, setup) = with_remedies(&self.target, &self.control, &self.chosen(names))?;
+        candidate.variant.name = format!("{} with {}", self.target.name, names.join(" + "));
         Ok((candidate, setup))
     }
 
@@ -122,6 +100,40 @@ impl TunePlan {
         }
         Ok(())
     }
+}
+
+pub(crate) fn require_known(target: &Target, wanted: &[String], names: &[String]) -> Result<(), BenchError> {
+    let Some(unknown) = wanted.iter().find(|wanted| !names.contains(wanted)) else { return Ok(()) };
+    Err(BenchError::Plan(format!("{} has no remedy {unknown:?}. It has: {}", target.name, names.join(", "))))
+}
+
+pub(crate) fn declare(target: &Target, name: &str, remedy: &Remedy) -> DeclaredRemedy {
+    DeclaredRemedy {
+        name: name.into(),
+        price: quote(&remedy.price),
+        uses_spare: remedy.uses_spare,
+        skipped: target.with_remedies(&[remedy]).err().map(Text::private),
+    }
+}
+
+/// `target` with the `chosen` remedies, and how a user would start it so. `control` is the same without them.
+pub(crate) fn with_remedies(
+    target: &Target,
+    control: &ResolvedTarget,
+    chosen: &[&Remedy],
+) -> Result<(ResolvedTarget, Setup), BenchError> {
+    let changed = target.with_remedies(chosen).map_err(BenchError::Plan)?;
+    // The control's credentials cover the remedies, and leave their other values to be shown.
+    let candidate = ResolvedTarget { credentials: control.credentials.clone(), ..ResolvedTarget::new(changed)? };
+    let quote = |word| quote_word(word, &candidate.variant.cli_path);
+    // The target's own variables are left out: they point the agent at the fake Provider.
+    let added = candidate.settings.env.iter().filter(|(name, value)| target.settings.env.get(*name) != Some(value));
+    let mut env: BTreeMap<_, _> = added.map(|(name, value)| (name.clone(), quote(value))).collect();
+    if chosen.iter().any(|remedy| remedy.compile_cache) {
+        env.insert("NODE_COMPILE_CACHE".into(), Text::harmless(users_cache().join("node-compile-cache").display()));
+    }
+    let setup = Setup { command: candidate.variant.command.clone(), env };
+    Ok((candidate, setup))
 }
 
 fn users_cache() -> PathBuf {

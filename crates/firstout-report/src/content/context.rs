@@ -12,7 +12,11 @@ pub(super) fn of(artifact: &Artifact, reader: Reader<'_>) -> Vec<Block> {
     let mut by_variant = BTreeMap::<_, Vec<_>>::new();
     for run in &runs {
         // Each trial of a user's set-up is the same agent.
-        let name = if let Body::Mine(mine) = &artifact.body { &mine.config.variant.name } else { &run.variant };
+        let name = match &artifact.body {
+            Body::Mine(mine) => &mine.config.variant.name,
+            Body::TuneMine(tune) => &tune.config.variant.name,
+            _ => &run.variant,
+        };
         by_variant.entry(name).or_default().push(*run);
     }
     let mut blocks: Vec<_> = by_variant.iter().filter_map(|(name, runs)| oddities(name, runs, reader)).collect();

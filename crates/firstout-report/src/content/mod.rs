@@ -9,6 +9,7 @@ mod profile;
 mod range;
 mod stages;
 mod tune;
+mod tune_mine;
 
 use std::cell::Cell;
 
@@ -28,6 +29,7 @@ pub(super) fn of(artifact: &Artifact, audience: Audience) -> Document {
         Body::Gate(gate) => ("gate", gates::gate(gate)),
         Body::Profile(profiled) => ("profile", profile::timeline(profiled, reader)),
         Body::Tune(tuned) => ("tune", tune::tune(tuned, reader)),
+        Body::TuneMine(tuned) => ("tune", tune_mine::tune_mine(tuned, reader)),
         Body::Mine(own) => (own.config.command.as_str(), mine::mine(own, reader)),
         Body::Failed(fatal) => (
             "did not run",

@@ -25,7 +25,11 @@ pub(super) fn tune(tune: &Tune, reader: Reader<'_>) -> Vec<Block> {
     }
     blocks.push(Block::Heading("What each remedy costs".into()));
     blocks.extend(tune.config.remedies.iter().map(|remedy| Block::Text(price(tune, remedy, reader))));
-    blocks.extend(tune.summary.advice.iter().flat_map(|advice| to_paste(tune, advice, reader)));
+    if let Some(advice) = &tune.summary.advice {
+        blocks.push(Block::Heading("To use it".into()));
+        blocks.extend(to_paste(tune.config.registry_id.as_ref(), advice, reader));
+        blocks.push(Block::Note("No file of yours was changed.".into()));
+    }
     blocks
 }
 
@@ -74,13 +78,13 @@ fn price(tune: &Tune, remedy: &DeclaredRemedy, reader: Reader<'_>) -> String {
     }
 }
 
-fn to_paste(tune: &Tune, advice: &Advice, reader: Reader<'_>) -> Vec<Block> {
+pub(super) fn to_paste(registry_id: Option<&Text>, advice: &Advice, reader: Reader<'_>) -> Vec<Block> {
     let read = |text: &Text| reader.read(text);
     let command: Vec<_> = advice.setup.command.iter().map(read).collect();
     let env: BTreeMap<_, _> = advice.setup.env.iter().map(|(name, value)| (name, read(value))).collect();
     let entry = json!({ "type": "custom", "command": command.first(), "args": command.get(1..), "env": env });
     // Zed acts on the key: under any but its own it passes other credentials, and a subscriber may be billed by use.
-    let (label, settings) = match &tune.config.registry_id {
+    let (label, settings) = match registry_id {
         Some(key) => {
             ("In Zed's settings.json, under this key and no other", json!({ "agent_servers": { read(key): entry } }))
         }
@@ -88,7 +92,7 @@ fn to_paste(tune: &Tune, advice: &Advice, reader: Reader<'_>) -> Vec<Block> {
     };
     let shell_command = advice.setup.shell_command(read);
     let has_gaps = shell_command.contains(REDACTED) || shell_command.contains("${");
-    let mut blocks = vec![Block::Heading("To use it".into())];
+    let mut blocks = Vec::new();
     if has_gaps {
         blocks.push(Block::Warning(format!(
             "Before you use it, put your own value in place of each {REDACTED}, and of each ${{placeholder}}, which \
@@ -98,7 +102,7 @@ fn to_paste(tune: &Tune, advice: &Advice, reader: Reader<'_>) -> Vec<Block> {
     blocks.extend([
         Block::Code { label: label.into(), text: format!("{settings:#}") },
         Block::Code { label: "The command for other clients".into(), text: shell_command },
-        Block::Note("Keep any keys and variables that you give the agent today. No file of yours was changed.".into()),
+        Block::Note("Keep any keys and variables that you give the agent today.".into()),
     ]);
     blocks
 }

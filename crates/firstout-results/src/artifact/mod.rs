@@ -16,7 +16,9 @@ pub use platform::*;
 pub use sample::*;
 pub use text::*;
 
-use crate::modes::{Baseline, Fatal, Gate, Mine, Mode, Paired, PlannedPair, Profiled, Range, Rss, Survey, Tune};
+use crate::modes::{
+    Baseline, Fatal, Gate, Mine, Mode, Paired, PlannedPair, Profiled, Range, Rss, Survey, Tune, TuneMine,
+};
 
 pub const FORMAT_VERSION: u32 = 1;
 const BENCHMARK: &str = "daemon-first-output";
@@ -42,7 +44,6 @@ stored! {
     }
 
     #[serde(tag = "mode")]
-    #[expect(clippy::large_enum_variant, reason = "a run has one")]
     pub enum Body {
         Survey(Survey),
         Range(Range),
@@ -52,6 +53,7 @@ stored! {
         Gate(Gate),
         Profile(Profiled),
         Tune(Tune),
+        TuneMine(TuneMine),
         Mine(Mine),
         Failed(Fatal),
     }
@@ -90,6 +92,7 @@ macro_rules! with_mode {
             Body::Gate($mode) => $work,
             Body::Profile($mode) => $work,
             Body::Tune($mode) => $work,
+            Body::TuneMine($mode) => $work,
             Body::Mine($mode) => $work,
             Body::Failed($mode) => $work,
         }

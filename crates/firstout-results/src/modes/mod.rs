@@ -12,6 +12,7 @@ mod rss;
 mod series;
 mod survey;
 mod tune;
+mod tune_mine;
 
 use std::collections::BTreeMap;
 
@@ -29,6 +30,7 @@ pub use rss::{MemoryGate, Rss};
 pub use series::{MetricSummary, Series};
 pub use survey::{Survey, TargetSummary};
 pub use tune::{Advice, DeclaredRemedy, Setup, Trial, Tune, TuneConfig};
+pub use tune_mine::{EditState, FileEdit, Launch, RemedyFinding, RemedyTrial, TuneMine, TuneMineConfig};
 
 use crate::{Decision, Failure, FailureCode, Outcome, ProcessRun, Variant};
 

@@ -1,5 +1,7 @@
 //! `firstout tune`, on a scripted agent whose remedies have known effects.
 
+mod mine;
+
 use std::fs;
 use std::io::{BufRead, BufReader, Write};
 use std::path::Path;

@@ -65,3 +65,33 @@ pub(crate) fn start_mcp_servers(params: &Value) {
         std::thread::spawn(move || (child.wait(), stdin));
     }
 }
+
+/// Returns the names of their tools.
+pub(crate) fn start_servers_in(path: &str) -> String {
+    let settings: Value = serde_json::from_slice(&std::fs::read(path).expect("settings")).expect("plain JSON");
+    let mut names = Vec::new();
+    for (name, server) in settings["mcpServers"].as_object().into_iter().flatten() {
+        let mut command = Command::new(server["command"].as_str().expect("a program"));
+        command.args(server["args"].as_array().into_iter().flatten().filter_map(Value::as_str));
+        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().expect("an MCP server");
+        let (mut stdin, mut lines) =
+            (child.stdin.take().unwrap(), BufReader::new(child.stdout.take().unwrap()).lines());
+        let mut answer = Value::Null;
+        let greeting = json!({"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"name": "scripted"}});
+        for mut message in [
+            json!({"id": 0, "method": "initialize", "params": greeting}),
+            json!({"method": "notifications/initialized"}),
+            json!({"id": 1, "method": "tools/list"}),
+        ] {
+            message["jsonrpc"] = "2.0".into();
+            let _ = writeln!(stdin, "{message}");
+            if message.get("id").is_some() {
+                answer = lines.next().and_then(|line| serde_json::from_str(&line.ok()?).ok()).unwrap_or_default();
+            }
+        }
+        let tools = answer["result"]["tools"].as_array().into_iter().flatten();
+        names.extend(tools.filter_map(|tool| Some(format!("mcp_{name}_{}", tool["name"].as_str()?))));
+        std::thread::spawn(move || (child.wait(), stdin, lines));
+    }
+    names.join("\n")
+}

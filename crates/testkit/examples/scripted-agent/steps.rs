@@ -87,6 +87,10 @@ impl Call {
             Step::Launch(script) => children::launch(script),
             Step::Run(script) => children::run(script),
             Step::StartMcpServers => children::start_mcp_servers(&self.params),
+            Step::StartServersIn(path) => {
+                let text = children::start_servers_in(&self.expand(path));
+                PROCESS.variables.lock().unwrap().insert("tools".into(), text);
+            }
 
             Step::Update(update) => self.send(self.update_frame(self.expand_json(update))),
             Step::Say(text) => self.send(self.chunk_frame(&self.text(text))),
