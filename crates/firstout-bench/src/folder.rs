@@ -17,6 +17,7 @@ const JOURNAL: &str = "samples.jsonl";
 const MARKDOWN: &str = "report.md";
 const HTML: &str = "report.html";
 const TRACE: &str = "trace.json";
+const STACKS: &str = "profile.speedscope.json";
 /// File modes, before the umask.
 const SHARED: u32 = 0o666;
 const OWNER_ONLY: u32 = 0o600;
@@ -79,8 +80,9 @@ impl ResultFolder {
         let earlier = read_artifact(&path.join(ARTIFACT)).ok();
         // The record of a mistyped command holds no sample, and should not block the corrected one.
         let may_replace = earlier.as_ref().is_some_and(|old| may_resume(old) || matches!(old.body, Body::Failed(_)));
-        let present =
-            [ARTIFACT, MARKDOWN, HTML, TRACE, report::OWNERS_LOG].into_iter().find(|name| path.join(name).exists());
+        let present = [ARTIFACT, MARKDOWN, HTML, TRACE, STACKS, report::OWNERS_LOG]
+            .into_iter()
+            .find(|name| path.join(name).exists());
         if let Some(name) = present.filter(|_| !may_replace) {
             return Err(occupied(format!("already holds an earlier {name}, which firstout never overwrites")));
         }
@@ -115,6 +117,7 @@ impl ResultFolder {
         let written = [
             self.write_owners_log(&artifact),
             report::trace(&artifact).map_or(Ok(()), |trace| self.replace(TRACE, &trace, SHARED)),
+            report::speedscope(&artifact).map_or(Ok(()), |stacks| self.replace(STACKS, &stacks, SHARED)),
             self.replace(MARKDOWN, &report::markdown(&artifact), SHARED),
             self.replace(HTML, &report::html(&artifact), SHARED),
         ];

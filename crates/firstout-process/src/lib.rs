@@ -17,6 +17,7 @@ pub use helper::run_if_helper;
 pub use keeper::{Cleanup, Exit, Keeper, Launch, Pipes};
 pub use linux::changes::{Change, ChangeKind, FolderChanges, FolderId};
 pub use linux::clock::{local_date, since_boot};
+pub use linux::connections::connected_below;
 pub use linux::cores::ReservedCore;
 pub use linux::descriptors::{receive as receive_descriptors, send as send_descriptors};
 pub use linux::host::{CpuTicks, Host, cpu_ticks, load_average};

@@ -1,5 +1,6 @@
 //! A report before it has a format. Every string is plain text, and may be hostile.
 
+use crate::flame::FlameGraph;
 use crate::waterfall::Waterfall;
 use firstout_results::stats::Interval;
 use firstout_results::{REDACTED, Stage};
@@ -15,6 +16,8 @@ pub(crate) enum Block {
     Verdict(Tone, String),
     Heading(String),
     Text(String),
+    /// Sentences that begin with their number.
+    List(Vec<String>),
     /// How to read what stands above.
     Note(String),
     Warning(String),
@@ -31,6 +34,8 @@ pub(crate) enum Block {
     },
     Bars(Vec<Bar>),
     Waterfall(Waterfall),
+    /// Only HTML draws it.
+    Flame(FlameGraph),
     /// Every sample, by label. Only HTML draws it.
     Dots(Vec<(String, Vec<f64>)>),
     /// Only HTML draws it, so a table gives the same figures.
@@ -81,6 +86,7 @@ impl Block {
             | Self::Warning(text)
             | Self::Output { text, .. }
             | Self::Code { text, .. } => text.contains(REDACTED),
+            Self::List(items) => items.iter().any(|text| text.contains(REDACTED)),
             _ => false,
         }
     }

@@ -6,9 +6,11 @@
 mod bencher;
 mod content;
 mod document;
+mod flame;
 mod html;
 mod markdown;
 mod reader;
+mod speedscope;
 mod text;
 mod trace;
 mod waterfall;
@@ -16,6 +18,7 @@ mod waterfall;
 pub use bencher::bencher;
 pub use document::inert;
 pub use reader::Audience;
+pub use speedscope::speedscope;
 pub use text::Terminal;
 pub use trace::trace;
 

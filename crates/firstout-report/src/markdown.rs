@@ -16,6 +16,7 @@ fn block(block: &Block) -> Option<String> {
         Block::Verdict(_, text) => format!("**{}**", escape(text)),
         Block::Heading(text) => format!("### {}", escape(text)),
         Block::Text(text) | Block::Note(text) => paragraph(text),
+        Block::List(items) => items.iter().map(|text| escape(text)).collect::<Vec<_>>().join("\n"),
         Block::Warning(text) => format!("> **Warning:** {}", escape(text)),
         Block::Table(rows) => table(rows),
         Block::Output { label, text } | Block::Code { label, text } => {
@@ -28,7 +29,7 @@ fn block(block: &Block) -> Option<String> {
             let summary = maud::html! { summary { (inline(title)) } }.into_string();
             format!("<details>{summary}\n\n{}\n\n</details>", blocks(inner))
         }
-        Block::Dots(_) | Block::Deltas(_) => return None,
+        Block::Flame(_) | Block::Dots(_) | Block::Deltas(_) => return None,
     })
 }
 

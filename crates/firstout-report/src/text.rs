@@ -37,6 +37,10 @@ impl Terminal {
             Block::Verdict(tone, text) => self.paint(tone_color(*tone), &self.wrap(text, "")),
             Block::Heading(text) => self.paint("1", &inline(text)),
             Block::Text(text) => self.wrap(text, ""),
+            Block::List(items) => {
+                let hanging = |text: &String| self.wrap(text, "   ").trim_start().to_owned();
+                items.iter().map(hanging).collect::<Vec<_>>().join("\n")
+            }
             Block::Note(text) => self.paint("2", &self.wrap(text, "")),
             Block::Warning(text) => self.paint("33", &self.wrap(&format!("Warning: {text}"), "")),
             Block::Table(table) => self.table(table),
@@ -49,7 +53,7 @@ impl Terminal {
             Block::Bars(bars) => self.bars(bars),
             Block::Waterfall(chart) => chart.text(self),
             Block::Tree(branches) => self.tree(branches),
-            Block::Dots(_) | Block::Deltas(_) | Block::Details(..) => return None,
+            Block::Flame(_) | Block::Dots(_) | Block::Deltas(_) | Block::Details(..) => return None,
         })
     }
 

@@ -22,6 +22,7 @@ macro_rules! stored_words {
 }
 
 mod artifact;
+pub mod functions;
 mod metric;
 mod milestone;
 pub mod modes;

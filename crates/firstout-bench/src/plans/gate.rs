@@ -142,7 +142,10 @@ impl Bench {
             Some((dwell_ms, pairs)) => {
                 let fake = Protocol::new(dwell_ms, timeouts);
                 let protocol = context.real.map_or_else(|| fake.clone(), |real| real.adapt(&fake));
-                self.compare_at(&Comparison { arms, protocol, pairs, exploring: None }, context)
+                self.compare_at(
+                    &Comparison { arms, protocol, pairs, exploring: None, profiles_a_regression: false },
+                    context,
+                )
             }
             None if experiment == Experiment::Baseline => self.baseline_at(&arms.control, timeouts, context),
             None => {

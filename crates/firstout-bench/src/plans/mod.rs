@@ -5,11 +5,13 @@ mod gate;
 mod pairs;
 mod profile;
 mod range;
+mod regression;
 mod survey;
 mod tune;
 
 pub use gate::GatePlan;
 pub use pairs::{Comparison, Exploring, RssPlan};
+pub use profile::ProfilePlan;
 pub use range::RangePlan;
 pub use survey::SurveyPlan;
 pub use tune::TunePlan;

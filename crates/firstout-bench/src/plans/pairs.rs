@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use firstout_process::ReservedCore;
+use firstout_process::{ReservedCore, file_clock};
 use firstout_results::modes::{Budget, ExplorationConfig, NoWork, Paired, PairedConfig, Rss};
 use firstout_results::{Arms, Artifact, Body, Metric, NetworkKind, Protocol, Schedule, Timeouts};
 
@@ -24,6 +24,7 @@ pub struct Comparison {
     pub(super) pairs: usize,
     /// `None` for a formal one.
     pub(super) exploring: Option<Exploring>,
+    pub(super) profiles_a_regression: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -58,7 +59,7 @@ impl Comparison {
             return refuse(format!("at a dwell of {dwell} ms takes {required} pairs, and not {pairs}"));
         }
         require_distinct(arms.as_ref())?;
-        Ok(Self { arms, protocol, pairs: required, exploring: None })
+        Ok(Self { arms, protocol, pairs: required, exploring: None, profiles_a_regression: false })
     }
 
     pub fn exploratory(
@@ -76,7 +77,12 @@ impl Comparison {
                 )));
             }
         }
-        Ok(Self { arms, protocol, pairs, exploring: Some(exploring) })
+        Ok(Self { arms, protocol, pairs, exploring: Some(exploring), profiles_a_regression: false })
+    }
+
+    #[must_use]
+    pub fn profiling_a_regression(self, profiles_a_regression: bool) -> Self {
+        Self { profiles_a_regression, ..self }
     }
 }
 
@@ -140,6 +146,7 @@ impl Bench {
     }
 
     pub(super) fn compare_at(&self, plan: &Comparison, context: RunContext<'_>) -> Result<Artifact, BenchError> {
+        let began = file_clock();
         self.run(context, |harness| {
             let is_formal = plan.exploring.is_none();
             let targets =
@@ -158,7 +165,11 @@ impl Bench {
             harness.recorder.save(Body::Paired(Paired::new(config)))?;
             let specs = targets.map(|target| SampleSpec::new(target, &plan.protocol, Script::Turns { sessions: 1 }));
             let mut arms = two_arms(harness, specs)?;
-            take_pairs(harness, &mut arms, core.as_ref())
+            take_pairs(harness, &mut arms, core.as_ref())?;
+            if plan.profiles_a_regression {
+                super::regression::explain(harness, &mut arms, began);
+            }
+            Ok(())
         })
     }
 

@@ -1,138 +1,130 @@
-//! `profile`: one sample, with a sampler beside it.
+//! `profile`: unprofiled starts for the totals and the timeline, and then starts under profilers.
 
-use std::io;
-use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
+use std::time::Duration;
 
-use firstout_process::{FileName, Program, Reading, Recording, Sampler, file_clock};
-use firstout_profile::Profile;
+use firstout_process::file_clock;
+use firstout_results::functions::MIN_RUNS;
 use firstout_results::modes::Profiled;
-use firstout_results::timeline::{Sampling, Timeline, TimelineProcess};
-use firstout_results::{Artifact, Body, ProcessRun, Protocol, Text, Timeouts};
+use firstout_results::{Arms, Artifact, Body, ProcessRun, Protocol};
 
-use crate::clock::Clock;
-use crate::disclosure::quote;
-use crate::sample::{Listener, Probe, SampleSpec, Script, blank_run};
+use crate::arm::Arm;
+use crate::harness::{Halt, Harness};
+use crate::profilers::{Profiling, RUNS_OF_TWO};
+use crate::sample::{SampleSpec, Script, blank_run};
+use crate::watcher::Watcher;
 use crate::{Bench, BenchError, ResolvedTarget, ResultFolder};
 
+const RUNS_OF_ONE: usize = 3;
+
+/// A checked plan for `profile`.
+pub struct ProfilePlan {
+    control: Option<ResolvedTarget>,
+    /// The candidate, if there is a control.
+    target: ResolvedTarget,
+    protocol: Protocol,
+    /// Of each target, under profilers.
+    runs: usize,
+}
+
+impl ProfilePlan {
+    pub fn one(target: ResolvedTarget, protocol: Protocol, runs: Option<usize>) -> Self {
+        Self { control: None, target, protocol, runs: runs.unwrap_or(RUNS_OF_ONE) }
+    }
+
+    pub fn two(arms: Arms<ResolvedTarget>, protocol: Protocol, runs: Option<usize>) -> Result<Self, BenchError> {
+        let runs = runs.unwrap_or(RUNS_OF_TWO);
+        if runs < MIN_RUNS {
+            return Err(BenchError::Plan(format!("to tell a difference from noise, give --runs {MIN_RUNS} or more")));
+        }
+        Ok(Self { control: Some(arms.control), target: arms.candidate, protocol, runs })
+    }
+}
+
 impl Bench {
-    pub fn profile(
-        &self,
-        target: &ResolvedTarget,
-        protocol: &Protocol,
-        folder: &ResultFolder,
-    ) -> Result<Artifact, BenchError> {
+    pub fn profile(&self, plan: &ProfilePlan, folder: &ResultFolder) -> Result<Artifact, BenchError> {
         let began = file_clock();
         self.run(folder.into(), |harness| {
-            let mut profiled = Profiled::new(protocol.clone(), target.variant.clone());
-            let mut arm = harness.arm(SampleSpec::new(target.clone(), protocol, Script::Turns { sessions: 2 }))?;
-            harness.expect(2, None);
-            // The warm-up is watched too: if it fails, where it got stuck is what the user came for.
-            for measured in [false, true] {
-                harness.recorder.save(Body::Profile(profiled.clone()))?;
-                let mut watcher = Watcher::default();
-                let mut run = harness.take_probed(&mut arm, &blank_run(target, measured, 1), &mut watcher)?;
-                if !measured && run.is_valid() {
-                    profiled.warmup_runs.push(run);
-                    continue;
-                }
-                match watcher.seen.transpose() {
-                    Ok(seen) => profiled.timeline = seen.map(|seen| seen.timeline(&run, protocol.timeouts_ms, began)),
-                    Err(error) => drop(run.failure.get_or_insert(error.into())),
-                }
-                profiled.runs.push(run);
-                break;
+            let control = plan.control.as_ref().map(|control| control.variant.clone());
+            let profiled = Profiled::new(plan.protocol.clone(), plan.target.variant.clone(), control);
+            harness.recorder.save(Body::Profile(profiled.clone()))?;
+            let mut starts = Starts { harness, profiled, began };
+            match &plan.control {
+                None => starts.of_one(plan),
+                Some(control) => starts.of_two(Arms { control, candidate: &plan.target }, plan),
             }
-            Ok(harness.recorder.save(Body::Profile(profiled))?)
         })
     }
 }
 
-#[derive(Default)]
-struct Watcher {
-    sampler: Option<io::Result<Sampler>>,
-    seen: Option<io::Result<Seen>>,
+struct Starts<'h, 'a> {
+    harness: &'h mut Harness<'a>,
+    profiled: Profiled,
+    began: Duration,
 }
 
-struct Seen {
-    clock: Clock,
-    spawned_at: SystemTime,
-    ended: Instant,
-    recording: Recording,
-    profile: Option<Profile>,
-}
-
-impl Probe for Watcher {
-    fn initialize_meta(&self) -> Option<serde_json::Value> {
-        Some(firstout_profile::request_meta())
+impl Starts<'_, '_> {
+    fn of_one(&mut self, plan: &ProfilePlan) -> Result<(), Halt> {
+        let mut arm = self.arm(&plan.target, plan)?;
+        self.harness.expect(2 + plan.runs, None);
+        for measured in [false, true] {
+            if !self.take_watched(&mut arm, &blank_run(&plan.target, measured, 1))? {
+                return Ok(());
+            }
+        }
+        let functions = Profiling::new(self.harness, self.began).one(&mut arm, plan.runs, &self.profiled.runs[0])?;
+        self.profiled.functions = Some(functions);
+        self.save()
     }
 
-    fn prepared(&mut self, keeper_pid: u32) -> io::Result<Option<Listener>> {
-        self.sampler = Some(Sampler::start(keeper_pid));
-        Ok(None)
+    fn of_two(&mut self, targets: Arms<&ResolvedTarget>, plan: &ProfilePlan) -> Result<(), Halt> {
+        let mut arms =
+            Arms { control: self.arm(targets.control, plan)?, candidate: self.arm(targets.candidate, plan)? };
+        let unprofiled = plan.runs.div_ceil(2);
+        self.harness.expect(2 * (1 + unprofiled + plan.runs), None);
+        for round in 0..=unprofiled {
+            let mut order = Arms { control: &mut arms.control, candidate: &mut arms.candidate }.named();
+            // The first measured start is the one shown, and so is the candidate's.
+            order.rotate_left(round % 2);
+            for (name, arm) in order {
+                let blank = ProcessRun { variant: name.into(), ..blank_run(&plan.target, round > 0, round.max(1)) };
+                if !self.take_watched(arm, &blank)? {
+                    return Ok(());
+                }
+            }
+        }
+        let arms = Arms { control: &mut arms.control, candidate: &mut arms.candidate };
+        self.profiled.functions = Some(Profiling::new(self.harness, self.began).two(arms, plan.runs)?);
+        self.save()
     }
 
-    fn finished(&mut self, _: &mut ProcessRun, clock: Clock, initialize_result: Option<&str>) {
-        let (ended, wall) = (Instant::now(), SystemTime::now());
-        self.seen = self.sampler.take().map(|sampler| {
-            let (spawned_at, recording) = (wall - (ended - clock.spawn), sampler?.finish()?);
-            Ok(Seen {
-                clock,
-                spawned_at,
-                ended,
-                recording,
-                profile: initialize_result.and_then(Profile::from_initialize_result),
-            })
+    fn arm(&mut self, target: &ResolvedTarget, plan: &ProfilePlan) -> Result<Arm, BenchError> {
+        // Only the report of one target tells of a second session.
+        let sessions = if plan.control.is_some() { 1 } else { 2 };
+        self.harness.arm(SampleSpec::new(target.clone(), &plan.protocol, Script::Turns { sessions }))
+    }
+
+    /// Says whether it is valid. A warm-up is watched too: if it fails, where it got stuck is what the user came for.
+    fn take_watched(&mut self, arm: &mut Arm, blank: &ProcessRun) -> Result<bool, Halt> {
+        let mut watcher = Watcher::default();
+        let mut run = self.harness.take_probed(arm, blank, &mut watcher)?;
+        let timeline = watcher.timeline(&run, arm.spec.protocol.timeouts_ms, self.began).transpose();
+        let timeline = timeline.unwrap_or_else(|error| {
+            run.failure.get_or_insert(error.into());
+            None
         });
-    }
-}
-
-impl Seen {
-    fn timeline(self, run: &ProcessRun, timeouts: Timeouts, began: Duration) -> Timeline {
-        let Recording { programs, looks, longest_gap, cpu, truncated } = &self.recording;
-        let mut processes: Vec<_> = programs.iter().map(|program| self.process(program, began)).collect();
-        // The start of the process that was spawned needs no estimate.
-        if let Some(first) = processes.first_mut().filter(|first| Some(first.pid) == run.pid) {
-            (first.began, first.readings[0][0]) = (0.0, 0.0);
+        let (profiled, is_valid) = (&mut self.profiled, run.is_valid());
+        if !run.measured && is_valid {
+            profiled.warmup_runs.push(run);
+        } else if profiled.runs.is_empty() || !is_valid {
+            profiled.timeline = timeline;
+            profiled.runs.insert(0, run);
+        } else {
+            profiled.runs.push(run);
         }
-        // After a crash the harness waits for last words, which is none of the target's time.
-        let ended = processes.iter().map(|process| process.end_by(self.clock.ms(self.ended))).fold(0.0, f64::max);
-        let received = run.timestamps.daemon_ready.map(|ms| self.spawned_at + Duration::from_secs_f64(ms / 1e3));
-        let transport =
-            |(profile, received)| Profile::transport_ms(profile, received, Duration::from_millis(timeouts.boot));
-        Timeline {
-            spawned_at_epoch_ms: ms(self.spawned_at.duration_since(UNIX_EPOCH).unwrap_or_default()),
-            processes,
-            startup_profile: self.profile.as_ref().map(Profile::to_json),
-            response_transport_ms: self.profile.as_ref().zip(received).and_then(transport),
-            sampling: Sampling {
-                ended,
-                looks: *looks,
-                longest_gap_ms: ms(*longest_gap),
-                cpu_ms: ms(*cpu),
-                truncated: *truncated,
-            },
-        }
+        self.save().map(|()| is_valid)
     }
 
-    fn process(&self, program: &Program, run_began: Duration) -> TimelineProcess {
-        // A target can give a new file any name, its key included.
-        let name = |name: &FileName| match name.changed {
-            Some(changed) if changed < run_began => Text::harmless(&name.text),
-            _ => quote(&name.text),
-        };
-        let reading = |reading: &Reading| [self.clock.ms(reading.at), ms(reading.cpu), ms(reading.queued)];
-        TimelineProcess {
-            pid: program.pid,
-            parent: program.parent,
-            program: name(&program.name.program),
-            script: program.name.script.as_ref().map(name),
-            began: self.clock.ms(program.began),
-            ended: program.ended.map(|ended| self.clock.ms(ended)),
-            readings: program.readings.iter().map(reading).collect(),
-        }
+    fn save(&mut self) -> Result<(), Halt> {
+        Ok(self.harness.recorder.save(Body::Profile(self.profiled.clone()))?)
     }
-}
-
-fn ms(duration: Duration) -> f64 {
-    duration.as_micros() as f64 / 1e3
 }

@@ -39,9 +39,10 @@ impl Launcher<'_> {
     pub(crate) async fn launch(&self, run: &mut ProcessRun, probe: &mut impl Probe) -> Result<bool, Failure> {
         let SampleSpec { target, protocol, .. } = self.spec;
         let (sandbox, settings, limits) = (self.sandbox, &target.settings, protocol.limits);
-        let launch = sandbox.launch(target, Duration::from_millis(protocol.timeouts_ms.grace));
+        let mut launch = sandbox.launch(target, Duration::from_millis(protocol.timeouts_ms.grace));
         probe.populated(sandbox);
         sandbox.mounts.iter().try_for_each(Mounts::enter)?;
+        probe.change_launch(&mut launch)?;
         probe.before_keeper()?;
         let (mut keeper, Pipes { stdin, stdout, stderr }) = Keeper::start(launch, Some(self.around.scratch)).await?;
 

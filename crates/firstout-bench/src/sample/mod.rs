@@ -8,6 +8,7 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
+use firstout_process::Launch;
 use firstout_results::{Milestone, ProcessRun, Protocol};
 pub(crate) use lifecycle::Launcher;
 pub(crate) use tree::resources;
@@ -73,6 +74,10 @@ pub(crate) trait Probe: Send {
 
     /// The sample's folders are ready.
     fn populated(&mut self, _sandbox: &Sandbox) {}
+
+    fn change_launch(&mut self, _launch: &mut Launch) -> io::Result<()> {
+        Ok(())
+    }
 
     /// The keeper is about to be started, and the target inherits from it.
     fn before_keeper(&mut self) -> io::Result<()> {

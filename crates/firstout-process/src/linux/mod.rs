@@ -3,6 +3,7 @@
 
 pub(crate) mod changes;
 pub(crate) mod clock;
+pub(crate) mod connections;
 pub(crate) mod cores;
 pub(crate) mod descriptors;
 mod guard;

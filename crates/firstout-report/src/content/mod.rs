@@ -3,6 +3,7 @@
 mod causes;
 mod comparison;
 mod context;
+mod functions;
 mod gates;
 mod mine;
 mod profile;
@@ -27,7 +28,7 @@ pub(super) fn of(artifact: &Artifact, audience: Audience) -> Document {
         Body::Paired(paired) => ("compare", comparison::paired(paired)),
         Body::Rss(rss) => ("rss", gates::rss(rss)),
         Body::Gate(gate) => ("gate", gates::gate(gate)),
-        Body::Profile(profiled) => ("profile", profile::timeline(profiled, reader)),
+        Body::Profile(profiled) => ("profile", profile::profile(profiled, reader)),
         Body::Tune(tuned) => ("tune", tune::tune(tuned, reader)),
         Body::TuneMine(tuned) => ("tune", tune_mine::tune_mine(tuned, reader)),
         Body::Mine(own) => (own.config.command.as_str(), mine::mine(own, reader)),
@@ -47,8 +48,8 @@ pub(super) fn of(artifact: &Artifact, audience: Audience) -> Document {
     }
     blocks.extend(content);
     blocks.extend(context::of(artifact, reader));
-    if let Body::Profile(profiled) = &artifact.body {
-        blocks.extend(profile::largest_costs(profiled, reader));
+    if let Body::Paired(paired) = &artifact.body {
+        blocks.extend(paired.functions.iter().flat_map(|functions| profile::regression(functions, reader)));
     }
     let has_private_parts = reader.met_private_part.get();
     // A result that is opened again has no private parts, and its report must be the same.

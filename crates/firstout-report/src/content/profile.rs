@@ -1,15 +1,17 @@
-//! The report of `profile`: the waterfall, what it cannot show, and the largest costs.
+//! The report of `profile`: the largest costs or the difference, then the waterfall and what it cannot show.
 
 use std::collections::BTreeMap;
 
 use firstout_profile::{Field, Group};
 
+use super::functions::{Named, when};
 use super::{Reader, verdict};
 use crate::document::{Block, Table};
 use crate::waterfall::{Kind, Lane, Waterfall};
+use firstout_results::functions::Functions;
 use firstout_results::modes::Profiled;
 use firstout_results::timeline::{Cost, Holder, Timeline};
-use firstout_results::words::{count, ms, number};
+use firstout_results::words::{count, ms, number, signed};
 use firstout_results::{ProcessRun, Stage};
 
 /// A process that lives for less than this share of the wait gets no lane.
@@ -27,11 +29,63 @@ struct View<'a> {
     wait_ms: f64,
 }
 
-pub(super) fn timeline(profiled: &Profiled, reader: Reader<'_>) -> Vec<Block> {
+pub(super) fn profile(profiled: &Profiled, reader: Reader<'_>) -> Vec<Block> {
     let mut blocks = verdict(&profiled.summary.decision);
     let Some(view) = View::of(profiled, reader) else { return blocks };
+    let Some(functions) = &profiled.functions else {
+        blocks.push(view.largest_by_process());
+        blocks.extend(timeline(&view));
+        return blocks;
+    };
+    let named = Named { functions, reader };
+    let (mut evidence, mut ending) = (Vec::new(), Vec::new());
+    if profiled.config.control.is_some() {
+        blocks.extend(named.grown());
+        evidence.extend([Block::Table(stage_table(profiled)), difference_note(functions)]);
+        evidence.push(Block::Heading("One start of the candidate".into()));
+    } else if named.goes_below_processes() {
+        blocks.extend(named.largest(view.wait_ms));
+        evidence.push(Block::Note(format!(
+            "These costs are medians of {} under profilers, which took {}, shrunk to the stages of the start below.",
+            count(functions.runs, "start"),
+            ms(functions.profiled_wait_ms)
+        )));
+        ending.extend([Block::Heading("The largest costs by process".into()), view.largest_by_process()]);
+    } else {
+        blocks.push(view.largest_by_process());
+    }
+    blocks.extend([named.caveats(), evidence, timeline(&view), ending, named.evidence()].into_iter().flatten());
+    blocks
+}
+
+/// What a comparison ends with once it has found a regression.
+pub(super) fn regression(functions: &Functions, reader: Reader<'_>) -> Vec<Block> {
+    let named = Named { functions, reader };
+    let heading = vec![Block::Heading("What is new or slower".into())];
+    let note = (functions.runs > 0).then(|| difference_note(functions)).into_iter().collect();
+    [heading, named.grown(), named.caveats(), note, named.evidence()].into_iter().flatten().collect()
+}
+
+fn difference_note(functions: &Functions) -> Block {
+    Block::Note(format!(
+        "Functions are timed in {} of each target under profilers, which slow them down. Only what stands out from \
+         the scatter of those starts is named.",
+        count(functions.runs, "start")
+    ))
+}
+
+fn stage_table(profiled: &Profiled) -> Table {
+    let row = |stage: Stage| {
+        let arms = profiled.medians(|run| stage.of(run, run.sessions.first()?))?;
+        Some(vec![stage.label().into(), number(arms.control), number(arms.candidate), signed(arms.delta())])
+    };
+    let first = format!("Medians of {}, in ms", count(profiled.runs.len() / 2, "unprofiled start"));
+    Table::new(&[&first, "control", "candidate", "delta"], Stage::OF_WORK.into_iter().filter_map(row))
+}
+
+fn timeline(view: &View<'_>) -> Vec<Block> {
     let has_lane = view.processes_with_a_lane();
-    blocks.push(Block::Waterfall(view.waterfall(&has_lane)));
+    let mut blocks = vec![Block::Waterfall(view.waterfall(&has_lane))];
     blocks.extend(
         [view.left_out(&has_lane), view.own_profile_note(), Some(view.sampling_note())]
             .into_iter()
@@ -45,13 +99,6 @@ pub(super) fn timeline(profiled: &Profiled, reader: Reader<'_>) -> Vec<Block> {
     blocks.extend([view.before_the_answering_process(), view.second_session()].into_iter().flatten().map(Block::Text));
     blocks.push(Block::Details("Every process".into(), vec![Block::Table(view.process_table())]));
     blocks
-}
-
-/// What the report ends with.
-pub(super) fn largest_costs(profiled: &Profiled, reader: Reader<'_>) -> Vec<Block> {
-    let Some(view) = View::of(profiled, reader) else { return Vec::new() };
-    let costs = (1..).zip(view.largest()).map(|(rank, cost)| Block::Text(format!("{rank}. {}", view.describe(cost))));
-    [Block::Heading("The largest costs".into())].into_iter().chain(costs).collect()
 }
 
 impl<'a> View<'a> {
@@ -69,6 +116,10 @@ impl<'a> View<'a> {
 
     fn largest(&self) -> impl Iterator<Item = &Cost> {
         self.profiled.summary.costs.iter().filter(|cost| cost.holder != Holder::Provider).take(3)
+    }
+
+    fn largest_by_process(&self) -> Block {
+        Block::List((1..).zip(self.largest()).map(|(rank, cost)| format!("{rank}. {}", self.describe(cost))).collect())
     }
 
     /// The processes that began before the wait was over.
@@ -142,10 +193,12 @@ impl<'a> View<'a> {
             *counts.entry(self.reader.excerpt(&self.timeline.processes[index].program)).or_default() += 1;
         }
         let total = counts.values().sum();
-        let named = counts.into_iter().filter(|(program, _)| !program.is_empty());
-        let list: Vec<_> = named.map(|(program, times)| format!("{program} ×{times}")).collect();
-        let list = if list.is_empty() { String::new() } else { format!(" ({})", list.join(", ")) };
-        (total > 0).then(|| format!("Not drawn: {}{list}. trace.json has them all.", count(total, "shorter process")))
+        let entry = |(program, times): (&String, _)| {
+            format!("{} ×{times}", if program.is_empty() { "gone before it was named" } else { program })
+        };
+        let list = counts.iter().map(entry).collect::<Vec<_>>().join(", ");
+        (total > 0)
+            .then(|| format!("Not drawn: {} ({list}). trace.json has them all.", count(total, "shorter process")))
     }
 
     fn own_profile_note(&self) -> Option<String> {
@@ -213,13 +266,7 @@ impl<'a> View<'a> {
     }
 
     fn describe(&self, cost: &Cost) -> String {
-        let when = match cost.stage {
-            Stage::Start => "during start-up",
-            Stage::Session => "while the session was created",
-            Stage::Dwell => "before the prompt was sent",
-            Stage::Request | Stage::Answer => "between the prompt and the Provider request",
-            Stage::Provider | Stage::Delivery => "while the answer was passed on",
-        };
+        let when = when(cost.stage);
         let mut text =
             format!("{} ({:.0}%) {when}: {}", ms(cost.ms), 100.0 * cost.ms / self.wait_ms, self.holder(cost.holder));
         let Holder::Process(index) = cost.holder else { return text + "." };

@@ -6,6 +6,7 @@ use super::exploration::{Exploration, ExplorationConfig, Explored};
 use super::pair::distributions;
 use super::series::session_key;
 use super::{Mode, Order, Pairs, PlannedPair, failures_by_code, invalidity};
+use crate::functions::Functions;
 use crate::stats::{
     self, ALPHA, Bootstrap, Distribution, Finding, Interval, MATERIAL_MS, OrderSensitivity, Random, median,
 };
@@ -21,6 +22,9 @@ stored! {
         #[serde(flatten)]
         pub samples: Pairs,
         pub summary: PairedSummary,
+        /// From profiled starts after a regression was found. They are no part of the verdict.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub functions: Option<Functions>,
     }
 
     pub struct PairedConfig {
@@ -150,7 +154,7 @@ impl PairedMetric {
 
 impl Paired {
     pub fn new(config: PairedConfig) -> Self {
-        Self { config, samples: Pairs::default(), summary: PairedSummary::default() }
+        Self { config, samples: Pairs::default(), summary: PairedSummary::default(), functions: None }
     }
 
     /// `None` once the plan is done, or an exploration is decided.
@@ -170,6 +174,12 @@ impl Paired {
             }
         };
         Some(PlannedPair { schedule, ..PlannedPair::in_turn(index, order) })
+    }
+
+    /// What the samples so far decide.
+    pub fn outcome(&mut self) -> Outcome {
+        self.summarize();
+        self.decision().outcome
     }
 
     pub fn metric(&self, metric: Metric) -> Option<&PairedMetric> {

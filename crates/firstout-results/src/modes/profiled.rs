@@ -1,25 +1,33 @@
-//! `profile`: where the time of one start goes.
+//! `profile`: where the time of a start goes, or what a second build has added to it.
 
 use std::collections::BTreeMap;
 
 use super::{Mode, failures_by_code, invalidity};
+use crate::functions::Functions;
+use crate::stats::median;
 use crate::timeline::{Cost, Timeline};
-use crate::{Decision, FailureCode, Outcome, ProcessRun, Protocol, Variant, words};
+use crate::{Arms, Decision, FailureCode, Metric, Outcome, ProcessRun, Protocol, Variant, words};
 
 stored! {
     pub struct Profiled {
         pub config: ProfiledConfig,
         pub warmup_runs: Vec<ProcessRun>,
-        /// The one sample that the timeline shows. A warm-up that fails takes this place.
+        /// The starts with no profiler in them. The timeline shows the first. A warm-up that fails takes its place.
         pub runs: Vec<ProcessRun>,
         pub timeline: Option<Timeline>,
+        /// From further starts, under profilers. Null if there were none.
+        #[serde(default)]
+        pub functions: Option<Functions>,
         pub summary: ProfiledSummary,
     }
 
     pub struct ProfiledConfig {
         #[serde(flatten)]
         pub protocol: Protocol,
+        /// The candidate, if there is a control.
         pub variant: Variant,
+        #[serde(default)]
+        pub control: Option<Variant>,
     }
 
     #[derive(Default)]
@@ -36,9 +44,31 @@ stored! {
 }
 
 impl Profiled {
-    pub fn new(protocol: Protocol, variant: Variant) -> Self {
-        let (warmup_runs, runs, timeline, summary) = Default::default();
-        Self { config: ProfiledConfig { protocol, variant }, warmup_runs, runs, timeline, summary }
+    pub fn new(protocol: Protocol, variant: Variant, control: Option<Variant>) -> Self {
+        let (warmup_runs, runs, timeline, functions, summary) = Default::default();
+        Self { config: ProfiledConfig { protocol, variant, control }, warmup_runs, runs, timeline, functions, summary }
+    }
+
+    /// The median of a figure over each arm's unprofiled starts. `None` without a control.
+    pub fn medians(&self, figure: impl Fn(&ProcessRun) -> Option<f64>) -> Option<Arms<f64>> {
+        self.config.control.as_ref()?;
+        let [control, candidate] = Arms::default().named().map(|(arm, ())| {
+            median(self.runs.iter().filter(|run| run.variant == arm && run.is_valid()).filter_map(&figure))
+        });
+        Some(Arms { control: control?, candidate: candidate? })
+    }
+
+    fn reason(&self, wait_ms: f64) -> String {
+        let name = &self.config.variant.name;
+        match self.config.control.as_ref().zip(self.medians(|run| run.metric(Metric::PRIMARY))) {
+            None => format!("{name} took {} from spawn to first output.", words::ms(wait_ms)),
+            Some((control, ms)) => format!(
+                "{name} took {} from spawn to first output, and its control {} took {}.",
+                words::ms(ms.candidate),
+                control.name,
+                words::ms(ms.control)
+            ),
+        }
     }
 
     pub fn shown(&self) -> Option<(&ProcessRun, &Timeline)> {
@@ -55,8 +85,7 @@ impl Mode for Profiled {
             summary.answering_process = timeline.answering_process(run);
             summary.costs = timeline.costs(run, summary.wait_ms);
         }
-        let reason =
-            format!("{} took {} from spawn to first output.", self.config.variant.name, words::ms(summary.wait_ms));
+        let reason = self.reason(summary.wait_ms);
         summary.decision =
             invalidity(self.processes(), self.shown().is_some()).unwrap_or(Decision::new(Outcome::Measured, reason));
         self.summary = summary;
@@ -67,7 +96,7 @@ impl Mode for Profiled {
     }
 
     fn variants(&self) -> Vec<&Variant> {
-        vec![&self.config.variant]
+        self.config.control.iter().chain([&self.config.variant]).collect()
     }
 
     fn processes(&self) -> Vec<&ProcessRun> {

@@ -3,12 +3,10 @@
 use std::collections::BTreeMap;
 
 use super::{StageSpan, Timeline, Usage};
-use crate::{ProcessRun, RequestRole, Stage};
+use crate::{ProcessRun, Stage};
 
 /// A stage is judged in this many slices, which bounds the work however many readings there are.
 const SLICES: u32 = 2_000;
-/// The share of a slice that a process must compute or queue to count as busy. Timers and idle threads stay below it.
-const BUSY_SHARE: f64 = 0.25;
 
 stored! {
     pub struct Cost {
@@ -53,11 +51,11 @@ impl Timeline {
             let width = (span.to.min(until) - span.from) / f64::from(SLICES);
             for from in (0..SLICES).map(|slice| span.from + f64::from(slice) * width) {
                 let middle = from + width / 2.0;
-                let alive: Vec<_> =
-                    (0..self.processes.len()).filter(|&index| self.processes[index].lives_at(middle)).collect();
+                let alive: Vec<_> = self.alive_at(middle).collect();
                 let usage = |index: usize| self.processes[index].usage(from, from + width);
                 let load = |index| usage(index).cpu + usage(index).queued;
-                let busiest = highest(alive.iter().copied(), load).filter(|&index| load(index) >= BUSY_SHARE * width);
+                let busiest = highest(alive.iter().copied(), load)
+                    .filter(|&index| self.processes[index].is_busy(from, from + width));
                 let holder = match busiest {
                     _ if span.stage == Stage::Provider => Holder::Provider,
                     Some(index) => {
@@ -78,10 +76,7 @@ impl Timeline {
 
     /// The likeliest reason for a moment in which nothing is busy.
     fn awaited(&self, run: &ProcessRun, span: StageSpan, now: f64, alive: &[usize], last_busy: &[f64]) -> Holder {
-        let side_request = run.provider_requests.iter().position(|request| {
-            request.role == RequestRole::Side
-                && request.ready.is_some_and(|ready| (request.arrival..ready).contains(&now))
-        });
+        let side_request = run.side_request_at(now);
         let began = |index: usize| self.processes[index].began;
         let newcomer = || highest(alive.iter().copied().filter(|&index| began(index) >= span.from), began);
         let process = || newcomer().or_else(|| highest(alive.iter().copied(), |index| last_busy[index]));
@@ -123,7 +118,7 @@ mod tests {
 
     use super::*;
     use crate::timeline::{Sampling, TimelineProcess};
-    use crate::{ProviderRequest, Session};
+    use crate::{ProviderRequest, RequestRole, Session};
 
     /// A process that is on a core throughout `busy`, and at no other time.
     fn process(began: f64, ended: Option<f64>, busy: [f64; 2]) -> TimelineProcess {

@@ -9,6 +9,9 @@ pub use costs::{Cost, Holder};
 
 use crate::{Milestone, ProcessRun, ProviderRequest, RequestRole, Session, Stage, Text};
 
+/// The share of a stretch that a process must compute or queue to count as busy. Timers and idle threads stay below it.
+const BUSY_SHARE: f64 = 0.25;
+
 stored! {
     #[derive(Default)]
     pub struct Timeline {
@@ -80,7 +83,12 @@ impl TimelineProcess {
         Usage { cpu: cpu + share * (later_cpu - cpu), queued: queued + share * (later_queued - queued) }
     }
 
-    fn lives_at(&self, time: f64) -> bool {
+    pub(crate) fn is_busy(&self, from: f64, to: f64) -> bool {
+        let usage = self.usage(from, to);
+        usage.cpu + usage.queued >= BUSY_SHARE * (to - from)
+    }
+
+    pub(crate) fn lives_at(&self, time: f64) -> bool {
         self.began <= time && self.ended.is_none_or(|ended| time < ended)
     }
 
@@ -103,6 +111,16 @@ impl Timeline {
             StageSpan { stage, from: std::mem::replace(&mut from, to), to }
         });
         spans.filter(|span| span.to > span.from).collect()
+    }
+
+    pub(crate) fn alive_at(&self, time: f64) -> impl Iterator<Item = usize> {
+        (0..self.processes.len()).filter(move |&index| self.processes[index].lives_at(time))
+    }
+
+    /// The index of the program that `pid` was running at `time`. Starts are only estimates, so an early time is its first.
+    pub fn program_at(&self, pid: u32, time: f64) -> Option<usize> {
+        let own = || (0..self.processes.len()).filter(|&index| self.processes[index].pid == pid);
+        own().rfind(|&index| self.processes[index].began <= time).or_else(|| own().next())
     }
 
     pub fn parent_of(&self, index: usize) -> Option<usize> {
@@ -128,6 +146,24 @@ impl Timeline {
             if *count == 1 { name } else { format!("{name} ({count})") }
         };
         self.processes.iter().map(name).collect()
+    }
+
+    /// As [`Timeline::names`]. A name with a private part is private as a whole.
+    pub fn name_texts(&self) -> Vec<Text> {
+        let names = self.names(|text| text.whole().into()).into_iter().zip(self.names(Text::to_string));
+        names
+            .map(|(whole, shared)| if whole == shared { Text::harmless(whole) } else { Text::private(whole) })
+            .collect()
+    }
+}
+
+impl ProcessRun {
+    /// The index of a side request that is under way.
+    pub(crate) fn side_request_at(&self, time: f64) -> Option<usize> {
+        self.provider_requests.iter().position(|request| {
+            request.role == RequestRole::Side
+                && request.ready.is_some_and(|ready| (request.arrival..ready).contains(&time))
+        })
     }
 }
 

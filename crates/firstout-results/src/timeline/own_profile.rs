@@ -40,8 +40,7 @@ impl Timeline {
             let (forked, began) = (self.forked_at(index), self.processes[index].began);
             (forked > begins + self.sampling.longest_gap_ms, (forked - begins).max(begins - began).max(0.0))
         };
-        let alive = (0..self.processes.len()).filter(|&index| self.processes[index].lives_at(received));
-        alive.min_by(|a, b| misfit(a).partial_cmp(&misfit(b)).unwrap_or(Ordering::Equal))
+        self.alive_at(received).min_by(|a, b| misfit(a).partial_cmp(&misfit(b)).unwrap_or(Ordering::Equal))
     }
 
     /// When the first program with this one's pid began.

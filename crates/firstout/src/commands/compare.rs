@@ -41,6 +41,9 @@ pub(crate) struct Args {
     /// Decide on another metric than the whole wait. Implies --wait-only
     #[arg(long, value_name = "NAME")]
     metric: Option<Metric>,
+    /// End with the verdict. By default a regression is then profiled, outside the time limit, to name its functions
+    #[arg(long)]
+    no_profile: bool,
     #[command(flatten)]
     state: State,
     /// Take pairs until the answer is known. This is the default
@@ -67,5 +70,6 @@ pub(crate) fn run(args: &Args) -> ExitCode {
         let protocol = args.state.protocol(args.dwell, &args.options);
         Comparison::exploratory(arms, protocol, args.pairs.unwrap_or(EXPLORED_PAIRS), exploring)
     });
+    let plan = plan.map(|plan| plan.profiling_a_regression(!args.no_profile));
     args.options.job("compare").run(plan, |bench, plan, folder| bench.compare(&plan, folder))
 }

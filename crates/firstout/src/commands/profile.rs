@@ -3,41 +3,59 @@
 use std::process::ExitCode;
 use std::time::{Duration, UNIX_EPOCH};
 
-use firstout_bench::ResolvedTarget;
-use firstout_results::{Artifact, Body, Transport};
+use firstout_bench::{ProfilePlan, ResolvedTarget};
+use firstout_results::{Arms, Artifact, Body, Transport};
 
 use super::mine;
 use crate::console;
 use crate::measuring::{Options, State};
 use crate::otlp::{self, InitializeSpan};
 
-/// Show where the wait goes: a waterfall of processes, stages and the agent's own startup profile
+/// The stacks of every start stay in memory.
+const MAX_RUNS: u64 = 100;
+
+/// Name the functions and packages that the wait goes to, or those that a second build has made slower
 ///
-/// It also writes trace.json, which ui.perfetto.dev opens. With OTEL_EXPORTER_OTLP_ENDPOINT set, it exports the
+/// The report has a timeline of processes and flame graphs. It also writes profile.speedscope.json for speedscope.app,
+/// and trace.json for ui.perfetto.dev. With OTEL_EXPORTER_OTLP_ENDPOINT set, it exports the
 /// channel.initialize span after measuring.
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  firstout profile qwen")]
+#[command(
+    after_help = "Examples:\n  firstout profile qwen\n  firstout profile qwen=./base/cli-entry.js qwen=./branch/cli-entry.js"
+)]
 #[expect(clippy::doc_markdown, reason = "this is the text of --help")]
 pub(crate) struct Args {
-    /// A preset, PRESET=EXECUTABLE, or a .toml file
+    /// A preset, PRESET@VERSION, PRESET=EXECUTABLE, or a .toml file
     target: String,
     /// Use your own settings, in this folder, and say what each server and hook costs
-    #[arg(long, conflicts_with = "first_launch")]
+    #[arg(long, conflicts_with_all = ["first_launch", "candidate"])]
     mine: bool,
+    /// A second build, to name what is new or slower in it than in TARGET
+    candidate: Option<String>,
+    /// Starts of each target under profilers [default: 3, or 7 with a candidate]
+    #[arg(long, value_name = "N", value_parser = clap::builder::RangedU64ValueParser::<usize>::from(1..=MAX_RUNS))]
+    runs: Option<usize>,
     #[command(flatten)]
     state: State,
     #[command(flatten)]
     options: Options,
 }
 
-pub(crate) fn run(Args { target, mine, state, options }: &Args) -> ExitCode {
+pub(crate) fn run(Args { target, mine, candidate, runs, state, options }: &Args) -> ExitCode {
     if *mine {
         let (targets, protocol) = (std::slice::from_ref(target), state.protocol(0, options));
-        return mine::run(mine::Request { command: "profile", targets, protocol, threads: 2, repeats: None }, options);
+        return mine::run(mine::Request { command: "profile", targets, protocol, threads: runs.unwrap_or(2), repeats: None }, options);
     }
     let mut span = None;
-    let code = options.job("profile").run(ResolvedTarget::load(target), |bench, target, folder| {
-        bench.profile(&target, &state.protocol(0, options), folder).inspect(|artifact| span = initialize_span(artifact))
+    let protocol = state.protocol(0, options);
+    let plan = ResolvedTarget::load(target).and_then(|target| match candidate {
+        None => Ok(ProfilePlan::one(target, protocol, *runs)),
+        Some(candidate) => {
+            ProfilePlan::two(Arms { control: target, candidate: ResolvedTarget::load(candidate)? }, protocol, *runs)
+        }
+    });
+    let code = options.job("profile").run(plan, |bench, plan, folder| {
+        bench.profile(&plan, folder).inspect(|artifact| span = initialize_span(artifact))
     });
     if let Some(Err(error)) = span.map(otlp::export) {
         console::say(&format!("Warning: cannot export the startup span: {error}"));

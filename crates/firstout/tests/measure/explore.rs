@@ -14,7 +14,7 @@ fn an_exploration_stops_early_and_runs_the_order_it_records() {
     let lab = Lab::new();
     lab.target("fast", Script::new().named("control"));
     lab.target("slow", Script::new().named("candidate").before(PROMPT, [Step::Sleep(300)]));
-    let run = lab.run(&format!("compare fast.toml slow.toml --explore --dwell 7 --metric {REQUEST}")).exited(1);
+    let run = lab.run(&format!("compare fast.toml slow.toml --no-profile --dwell 7 --metric {REQUEST}")).exited(1);
 
     let (summary, pairs) = (&run.artifact["summary"], items(&run.artifact["pairs"]));
     assert!((9..100).contains(&pairs.len()));
@@ -48,7 +48,7 @@ fn compare_with(change: Step, options: &str) -> Run {
     let lab = Lab::new();
     lab.target("old", Script::new());
     lab.target("new", Script::new().before("session/new", [change]));
-    lab.run(&format!("compare old.toml new.toml --pairs 25 {options}"))
+    lab.run(&format!("compare old.toml new.toml --pairs 25 --no-profile {options}"))
 }
 
 /// A machine on which no pair can run together must say so.

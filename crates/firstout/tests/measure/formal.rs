@@ -131,7 +131,8 @@ fn a_faster_candidate_is_improved() {
 
 #[test]
 fn a_slower_candidate_is_regressed() {
-    let run = lab_with_fast_and_slow().run("compare --formal fast.toml slow.toml").exited(1).says(&["slower"]);
+    let run =
+        lab_with_fast_and_slow().run("compare --formal --no-profile fast.toml slow.toml").exited(1).says(&["slower"]);
     assert_eq!(run.outcome(), "regressed");
     assert!(number(&run.artifact["summary"]["metrics"][PRIMARY]["all"]["medianDeltaMs"]) >= 10.0);
 }

@@ -48,7 +48,7 @@ fn a_returning_user_s_sample_finds_what_the_warm_up_left_and_nothing_of_another_
         Script::new().named(name).at_start([look]).at_start(write)
     };
     for (words, launches) in
-        [("measure a.toml --runs 3", 4), ("profile a.toml", 2), ("compare a.toml b.toml --pairs 2 --wait-only", 6)]
+        [("measure a.toml --runs 3", 4), ("profile a.toml", 5), ("compare a.toml b.toml --pairs 2 --wait-only", 6)]
     {
         let lab = Lab::new();
         lab.target("a", script("a"));

@@ -1,6 +1,7 @@
 //! `firstout profile`, through the real binary.
 
 mod export;
+mod functions;
 #[expect(dead_code, reason = "the tests of the other measuring commands use the rest")]
 #[path = "../measure/lab.rs"]
 mod lab;

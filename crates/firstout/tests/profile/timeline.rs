@@ -14,7 +14,10 @@ fn a_sleeping_launcher_and_a_burning_child_are_each_named() {
         "agent",
         Script::new().linked_at(&lab.path("launcher")).at_start([Step::Sleep(300), Step::Launch(burner)]),
     );
-    let run = lab.run("profile agent.toml").valid().says(&["during start-up: launcher", "burner, started by launcher"]);
+    let run = lab
+        .run("profile agent.toml --runs 1")
+        .valid()
+        .says(&["during start-up: launcher", "burner, started by launcher"]);
 
     let (launcher, burner) = (process_named(&run, "launcher"), process_named(&run, "burner"));
     assert_eq!(processes(&run)[burner]["parent"], launcher);
@@ -27,7 +30,7 @@ fn a_sleeping_launcher_and_a_burning_child_are_each_named() {
     assert!(number(&items(&processes(&run)[burner]["readings"]).last().unwrap()[1]) >= 200.0);
     let total: f64 = items(&run.artifact["summary"]["costs"]).iter().map(|cost| number(&cost["ms"])).sum();
     assert!((total - number(&run.sample()["sessions"][0]["timings"]["processToFirstModelOutputMs"])).abs() < 0.1);
-    assert!(run.stdout.rsplit("\n\n").next().unwrap().starts_with("3. "), "{}", run.said());
+    assert!(run.stdout.lines().nth(2).unwrap().starts_with("1. "), "{}", run.said());
 }
 
 #[test]
@@ -36,7 +39,7 @@ fn a_shell_script_is_named_apart_from_what_it_becomes_and_no_argument_is_kept() 
     let agent = Script::new().linked_at(&lab.path("worker")).log(&lab.log).at_start([Step::Sleep(300)]);
     lab.write("<b>start\u{1b}.sh", format!("/bin/sh -c 'sleep 0.4321; :' hunter2\nexec {}", agent.shell_command()));
     lab.write("agent.toml", target_text(&["/bin/sh".into(), lab.path("<b>start\u{1b}.sh").display().to_string()]));
-    let run = lab.run("profile agent.toml").valid();
+    let run = lab.run("profile agent.toml --runs 1").valid();
 
     let [script, sleep, worker] = ["<b>start\u{1b}.sh", "sleep", "worker"].map(|name| process_named(&run, name));
     assert_eq!(
@@ -55,7 +58,8 @@ fn a_slow_session_is_put_on_that_stage_cold_and_warm() {
     for agent in over_both_transports(Script::new().before("session/new", [Step::Sleep(600)])) {
         let lab = Lab::new();
         lab.target("agent", agent);
-        let run = lab.run("profile agent.toml").valid().says(&["while the session was created", "A second session"]);
+        let run =
+            lab.run("profile agent.toml --runs 1").valid().says(&["while the session was created", "A second session"]);
         let session_ms: f64 = (0..processes(&run).len()).map(|process| charged(&run, "session", process, "ms")).sum();
         assert!(session_ms >= 600.0, "{}", run.said());
         let (_, warm) = run.stdout.split_once("took: new session ").unwrap();
