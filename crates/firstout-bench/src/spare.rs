@@ -4,10 +4,11 @@ use std::io;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
+use firstout_acp::{FrameReader, Message, PROTOCOL_VERSION, REQUEST_ID_BASE, decode, encode, write_frame};
 use firstout_process::{Keeper, Launch, Pipes, Tail};
 use firstout_results::{Failure, FailureCode, ProcessRun, Resources, Text, text};
 use rustix::process::{Pid, Signal, kill_process};
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::time::sleep;
 
 use crate::clock::{Clock, within};
@@ -16,7 +17,6 @@ use crate::sample::{Launcher, Probe, resources};
 /// A spare has finished starting once it uses less than this CPU time in one such period.
 const IDLE_CPU_MS: f64 = 35.0;
 const IDLE_PERIOD: Duration = Duration::from_millis(500);
-const ASK_AGAIN: Duration = Duration::from_millis(10);
 
 /// The shim as one sandbox runs it. Its state folder is in that sandbox too.
 pub(crate) struct Shim(Launch);
@@ -43,11 +43,6 @@ impl Shim {
         Ok(serde_json::from_slice(&self.run(&["status", "--json"])?)?)
     }
 
-    fn launches(&self) -> io::Result<u64> {
-        let status = self.status()?;
-        Ok(["hits", "misses"].iter().filter_map(|key| status[key].as_u64()).sum())
-    }
-
     pub(crate) fn require_hit(&self) -> Result<(), Failure> {
         match self.status()?["launches"].as_array().and_then(|all| all.last()?["reason"].as_str()) {
             Some(reason) => {
@@ -71,7 +66,7 @@ impl Spare {
         let (mut keeper, pipes) = Keeper::start(shim.0.clone(), Some(launcher.around.scratch)).await?;
         let limit = launcher.spec.protocol.timeouts_ms.boot;
         let getting_ready = async {
-            leave_spare(shim, &mut keeper, pipes).await?;
+            leave_spare(&mut keeper, pipes).await?;
             let ready_at = Instant::now() + start_time;
             let mut before = resources(keeper.pid(), 0)?;
             loop {
@@ -99,16 +94,18 @@ impl Spare {
     }
 }
 
-/// A launch that is ended as soon as it is on record, which is enough to leave a spare.
-async fn leave_spare(shim: &Shim, keeper: &mut Keeper, pipes: Pipes) -> Result<(), Failure> {
-    let Pipes { stdin, stdout, stderr } = pipes;
-    tokio::spawn(Tail::new(0).drain(stdout));
+/// A launch that is ended at its first answer, which shows the shim that the command may be run again.
+async fn leave_spare(keeper: &mut Keeper, pipes: Pipes) -> Result<(), Failure> {
+    let Pipes { mut stdin, stdout, stderr } = pipes;
     tokio::spawn(Tail::new(0).drain(stderr));
-    let before = shim.launches()?;
     let pid = keeper.spawn().await?;
-    while shim.launches()? == before {
-        sleep(ASK_AGAIN).await;
-    }
+    let params = json!({"protocolVersion": PROTOCOL_VERSION, "clientCapabilities": {}});
+    write_frame(&mut stdin, &encode::request(REQUEST_ID_BASE, "initialize", params)).await?;
+    let mut frames = FrameReader::new(stdout);
+    while let Ok(Some(frame)) = frames.next().await
+        && !matches!(decode(&frame.bytes).message, Some(Message::Response { .. }))
+    {}
+    tokio::spawn(Tail::new(0).drain(frames.into_inner()));
     // The keeper leaves its leader unreaped, so the pid is still the shim's.
     let _ = Pid::from_raw(pid.cast_signed()).map(|shim| kill_process(shim, Signal::TERM));
     drop(stdin);

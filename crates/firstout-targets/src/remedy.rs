@@ -66,7 +66,7 @@ impl Target {
         if remedies.iter().any(|remedy| remedy.uses_spare) {
             let firstout = std::env::current_exe().map_err(|error| format!("firstout cannot find itself: {error}"))?;
             let mut words = vec![firstout.to_string_lossy().into_owned(), "warm".into()];
-            words.extend(self.settings.warm.iter().flat_map(own_patterns).flat_map(|path| ["--watch".into(), path]));
+            words.extend(self.settings.warm.iter().flat_map(WarmRules::options));
             words.push("--".into());
             settings.command.splice(..0, words.iter().map(|word| Template::literal(word)));
         }
@@ -91,12 +91,4 @@ fn words_to_run(entry: String, interpreter: &[String]) -> Result<Vec<Template>, 
     }
     words.push(entry);
     Ok(words.iter().map(|word| Template::literal(word)).collect())
-}
-
-/// What the shim does not know by itself: it has the presets, and no target file.
-fn own_patterns(rules: &WarmRules) -> Vec<String> {
-    let inherited = WarmRules::of_presets().find(|preset| preset.programs == rules.programs).unwrap_or_default();
-    let known: Vec<_> = inherited.patterns().collect();
-    let own = rules.patterns().filter(|pattern| !known.contains(pattern));
-    own.flat_map(|pattern| pattern.split('|').map(String::from).collect::<Vec<_>>()).collect()
 }

@@ -1,16 +1,19 @@
-//! `warm status` and `warm stop`.
+//! `warm status`, `warm files` and `warm stop`.
 
 use std::io;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use crate::folder::StateFolder;
-use crate::ledger::Ledger;
-use crate::wire::{self, Question};
-use crate::{LaunchRecord, Reason, SpareReport};
+use firstout_process::wire;
 
-/// Covers a keeper's three grace periods.
-const STOP_PATIENCE: Duration = Duration::from_secs(15);
+use crate::fingerprint::Fingerprint;
+use crate::folder::{Slot, StateFolder};
+use crate::ledger::Ledger;
+use crate::messages::{Question, set_patience};
+use crate::{Advice, LaunchRecord, Reason, Request, SpareReport};
+
+/// Covers the end of a spare's session, its last writes, and its keeper's three grace periods.
+const STOP_PATIENCE: Duration = Duration::from_secs(30);
 
 #[derive(Debug)]
 pub struct Status {
@@ -19,25 +22,38 @@ pub struct Status {
     pub spares: Vec<SpareReport>,
     pub hits: u64,
     pub misses: u64,
+    /// In the wait for the first answer, over all hits.
+    pub saved: Duration,
+    pub advice: Option<Advice>,
     /// The latest launches, oldest first.
     pub launches: Vec<LaunchRecord>,
 }
 
 pub fn status() -> io::Result<Status> {
     let folder = StateFolder::open()?;
-    let describe = |name: &String| {
-        let spare = folder.connect(name)?;
-        wire::send(&spare, &Question::Describe)?;
-        wire::receive(&spare)
-    };
-    let spares = folder.sockets()?.iter().flat_map(describe).collect();
+    let spares = folder.sockets()?.iter().flat_map(|name| folder.ask(name, &Question::Describe)).collect();
     Ledger::update(&folder, |ledger| Status {
         folder: StateFolder::path(),
         spares,
         hits: ledger.hits,
         misses: ledger.misses,
+        saved: ledger.saved,
+        advice: Advice::of(ledger.launches.make_contiguous()),
         launches: ledger.launches.iter().cloned().collect(),
     })
+}
+
+/// The paths that the latest spare of this command in this directory depends on. `None` if no such spare waits.
+pub fn traced_paths(request: &Request) -> io::Result<Option<Vec<String>>> {
+    let (folder, place) = (StateFolder::open()?, Slot::of(request, &Fingerprint::default())?.place());
+    let latest = folder.sockets()?.into_iter().rfind(|name| name.starts_with(&place));
+    latest.map(|name| folder.ask(&name, &Question::ListPaths)).transpose()
+}
+
+/// The paths that a spare of this command depends on before it has run.
+pub fn given_paths(request: &Request) -> Result<Vec<String>, Reason> {
+    crate::plan::Plan::make(request)?;
+    Ok(crate::spare::watch_for(request)?.paths())
 }
 
 /// Ends every spare, and returns their number once their trees are gone.
@@ -47,7 +63,7 @@ pub fn stop() -> io::Result<usize> {
     Ledger::update(&folder, |ledger| ledger.stops += 1)?;
     let ask = |name: &String| {
         let spare = folder.connect(name)?;
-        wire::set_patience(&spare, STOP_PATIENCE)?;
+        set_patience(&spare, STOP_PATIENCE)?;
         wire::send(&spare, &Question::End(Reason::Stopped)).map(|()| spare)
     };
     let asked: Vec<_> = folder.sockets()?.iter().flat_map(ask).collect();

@@ -1,27 +1,18 @@
 //! Everything but files that a spare must share with the launch that claims it.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsStr;
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
+use crate::environment::{self, Environment};
 use crate::{Reason, Request};
 
-/// Shells, desktops and systemd give these a new value at each launch, and no agent acts on them.
-const VOLATILE: [&str; 9] = [
-    "_",
-    "OLDPWD",
-    "SHLVL",
-    "DESKTOP_STARTUP_ID",
-    "GIO_LAUNCHED_DESKTOP_FILE_PID",
-    "XDG_ACTIVATION_TOKEN",
-    "INVOCATION_ID",
-    "JOURNAL_STREAM",
-    "SYSTEMD_EXEC_PID",
-];
+/// When one of these changes, no later launch can use the spare. Any other difference may be that between two clients.
+const PASSING: [&str; 3] = ["date", "directory", "build of firstout"];
 
 /// How many differences a reason names.
 const NAMED: usize = 8;
@@ -33,21 +24,26 @@ pub(crate) struct Fingerprint(BTreeMap<String, String>);
 impl Fingerprint {
     /// Of an agent that this process would start now.
     pub(crate) fn take(request: &Request) -> io::Result<Self> {
-        let mut print = Self::of_environment(std::env::vars_os());
+        let mut print =
+            Self::of_environment(environment::to_compare(std::env::vars_os().collect(), &request.ignore_env));
         for (name, value) in firstout_process::inherited_settings()? {
             print.add(name.into(), [value]);
         }
         print.add("command".into(), &request.command);
         print.add("directory".into(), [std::env::current_dir()?]);
         print.add("--watch".into(), &request.watch);
+        print.add("--ignore".into(), &request.ignore);
+        print.add("--ignore-env".into(), &request.ignore_env);
+        print.add("--session".into(), [request.makes_session.to_string()]);
+        print.add("--trust-services".into(), [request.trusts_services.to_string()]);
         // Agents tell the model today's date.
         print.add("date".into(), [format!("{:?}", firstout_process::local_date())]);
         Ok(print)
     }
 
-    fn of_environment(variables: impl Iterator<Item = (OsString, OsString)>) -> Self {
+    fn of_environment(variables: Environment) -> Self {
         let mut print = Self::default();
-        for (name, value) in variables.filter(|(name, _)| !VOLATILE.iter().any(|volatile| name == volatile)) {
+        for (name, value) in variables {
             print.add(format!("variable {}", name.display()), [&name, &value]);
         }
         print
@@ -55,6 +51,11 @@ impl Fingerprint {
 
     fn add(&mut self, name: String, parts: impl IntoIterator<Item = impl AsRef<OsStr>>) {
         self.0.entry(name).or_default().push_str(&digest(parts));
+    }
+
+    /// Equal for launches that can share spares.
+    pub(crate) fn environment(&self) -> String {
+        digest(self.0.iter().filter(|(name, _)| !PASSING.contains(&name.as_str())).flat_map(<[_; 2]>::from))
     }
 
     pub(crate) fn compare(&self, other: &Self) -> Result<(), Reason> {
@@ -80,14 +81,14 @@ pub(crate) fn digest(parts: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Stri
 
 #[cfg(test)]
 mod tests {
+    use std::ffi::OsString;
     use std::os::unix::ffi::OsStringExt;
 
     use super::*;
 
     fn of(variables: &[(&[u8], &str)]) -> Fingerprint {
-        Fingerprint::of_environment(
-            variables.iter().map(|&(name, value)| (OsString::from_vec(name.into()), value.into())),
-        )
+        let variables = variables.iter().map(|&(name, value)| (OsString::from_vec(name.into()), value.into()));
+        Fingerprint::of_environment(environment::to_compare(variables.collect(), &[]))
     }
 
     #[test]

@@ -7,10 +7,12 @@ use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use firstout_process::{Peer, PrivateFolder};
+use firstout_process::{Peer, PrivateFolder, wire};
+use serde::de::DeserializeOwned;
 
-use crate::fingerprint::digest;
-use crate::{Request, wire};
+use crate::Request;
+use crate::fingerprint::{Fingerprint, digest};
+use crate::messages::{PATIENCE, Question, set_patience};
 
 /// Names the state folder, in place of the default.
 pub const STATE_VARIABLE: &str = "FIRSTOUT_WARM_DIR";
@@ -18,21 +20,32 @@ pub const STATE_VARIABLE: &str = "FIRSTOUT_WARM_DIR";
 const SOCKET_SUFFIX: &str = ".sock";
 const ENDING_LOCK: &str = "ending.lock";
 
-/// A command in a directory, for which at most one spare waits.
-#[derive(Debug, Clone)]
+/// A command in a directory and an environment: the launches that share spares.
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) struct Slot {
     pub(crate) command: String,
     pub(crate) directory: String,
+    pub(crate) environment: String,
 }
 
 impl Slot {
-    pub(crate) fn of(request: &Request) -> io::Result<Self> {
-        let short = |digest: String| digest[..16].to_owned();
-        Ok(Self { command: short(digest(&request.command)), directory: short(digest([std::env::current_dir()?])) })
+    pub(crate) fn of(request: &Request, fingerprint: &Fingerprint) -> io::Result<Self> {
+        let digests = [digest(&request.command), digest([std::env::current_dir()?]), fingerprint.environment()];
+        let [command, directory, environment] = digests.map(|digest| digest[..16].to_owned());
+        Ok(Self { command, directory, environment })
     }
 
     /// How the names of its sockets start.
     pub(crate) fn key(&self) -> String {
+        format!("{}-{}", self.place(), self.environment)
+    }
+
+    pub(crate) fn key_in(socket: &str) -> &str {
+        socket.rsplit_once('-').unwrap_or_default().0
+    }
+
+    /// How the keys of this command in this directory start, whatever the environment.
+    pub(crate) fn place(&self) -> String {
         format!("{}-{}", self.command, self.directory)
     }
 }
@@ -74,6 +87,12 @@ impl StateFolder {
         Ok(self.sockets()?.into_iter().filter(|name| name.starts_with(&key)).collect())
     }
 
+    /// Those of the same command and directory in other environments.
+    pub(crate) fn sockets_beside(&self, slot: &Slot) -> io::Result<Vec<String>> {
+        let (place, key) = (slot.place(), slot.key());
+        Ok(self.sockets()?.into_iter().filter(|name| name.starts_with(&place) && !name.starts_with(&key)).collect())
+    }
+
     /// No name is used twice, so whoever removes a socket knows which spare it has withdrawn.
     pub(crate) fn listen(&self, slot: &Slot) -> io::Result<(String, UnixListener)> {
         let name = format!("{}-{:016x}{SOCKET_SUFFIX}", slot.key(), firstout_process::since_boot().as_nanos());
@@ -91,8 +110,14 @@ impl StateFolder {
             }
         })?;
         Peer::of(&socket)?;
-        wire::set_patience(&socket, wire::PATIENCE)?;
+        set_patience(&socket, PATIENCE)?;
         Ok(socket)
+    }
+
+    pub(crate) fn ask<T: DeserializeOwned>(&self, name: &str, question: &Question) -> io::Result<T> {
+        let spare = self.connect(name)?;
+        wire::send(&spare, question)?;
+        wire::receive(&spare)
     }
 
     /// Takes a spare off offer. True for only one of several processes that try.

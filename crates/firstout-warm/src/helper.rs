@@ -1,4 +1,4 @@
-//! Starts keepers and planters.
+//! Starts keepers and respawners, as processes that are no descendants of the shim.
 
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
@@ -7,17 +7,20 @@ use std::os::unix::process::CommandExt;
 use std::process::Stdio;
 use std::time::Duration;
 
+use firstout_process::{KeptTree, Stage, Streams, become_orphan, wire};
 use rustix::process::{Pid, WaitOptions, waitpid};
 
-use crate::wire::{self, Role};
-use crate::{keeper, planter, spare};
+use crate::folder::StateFolder;
+use crate::messages::{SpareOrder, set_patience};
+use crate::{Request, environment, spare};
 
 /// The hidden subcommand of `firstout warm` that must call [`run_helper`].
 pub const HELPER_SUBCOMMAND: &str = "__helper";
 
-/// For a helper's start, which may have to walk a large package on a busy machine.
+/// For a helper's start, which may have to walk a large `--watch` folder on a busy machine.
 const PATIENCE: Duration = Duration::from_secs(10);
 
+/// It inherits the directory and limits, and passes them on to the agent.
 #[derive(Debug)]
 pub(crate) struct Helper {
     pub(crate) socket: UnixStream,
@@ -26,39 +29,58 @@ pub(crate) struct Helper {
 }
 
 impl Helper {
-    /// The helper inherits the environment, directory and limits, and passes them on to the agent.
-    /// Call it before any thread is started.
-    pub(crate) fn start(role: &Role) -> io::Result<Self> {
+    /// Runs `job` in a copy of this process, which must have one thread.
+    pub(crate) fn fork(job: impl FnOnce(UnixStream) -> io::Result<()>) -> io::Result<Self> {
         let (socket, theirs) = UnixStream::pair()?;
-        let go_between = if let Role::SpareKeeper(_) = role {
-            // Nobody waits for this one, and it lives long: in `ps` it should not look like a launch.
-            let mut command = firstout_process::this_binary();
-            command.args(["warm", HELPER_SUBCOMMAND]).process_group(0);
-            command.stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?.id()
-        } else {
-            firstout_process::fork_helper(theirs.into(), run_helper)?
-        };
-        wire::set_patience(&socket, PATIENCE)?;
-        wire::send(&socket, role)?;
+        set_patience(&socket, PATIENCE)?;
+        let go_between = firstout_process::fork_helper(theirs, |owner| job(become_orphan(owner)?))?;
+        Ok(Self { socket, go_between })
+    }
+
+    pub(crate) fn start_cold_keeper(request: &Request) -> io::Result<Self> {
+        Self::fork(|shim| {
+            let mut agent = request.agent();
+            let streams = Streams::connect(&mut agent)?;
+            serve(KeptTree::spawn(agent, KeptTree::USUAL_GRACE, None)?, &shim, streams, ());
+            Ok(())
+        })
+    }
+
+    /// Nobody waits for this one, and it lives long. So it is no copy, which in `ps` would look like a launch.
+    pub(crate) fn start_spare_keeper(order: &SpareOrder) -> io::Result<Self> {
+        let (socket, theirs) = UnixStream::pair()?;
+        let mut command = firstout_process::this_binary();
+        command.args(["warm", HELPER_SUBCOMMAND]).process_group(0);
+        command.env_clear().envs(environment::for_spare(std::env::vars_os().collect(), &order.request.ignore_env));
+        let go_between = command.stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?.id();
+        set_patience(&socket, PATIENCE)?;
+        wire::send(&socket, order)?;
         Ok(Self { socket, go_between })
     }
 
     /// Reaps the go-between, which takes as long as the helper needs to start.
-    pub(crate) fn into_socket(self) -> UnixStream {
+    pub(crate) fn reap(&self) {
         let _ = Pid::from_raw(self.go_between.cast_signed()).map(|child| waitpid(Some(child), WaitOptions::empty()));
+    }
+
+    pub(crate) fn into_socket(self) -> UnixStream {
+        self.reap();
         self.socket
     }
 }
 
-/// Plays the role that arrives on stdin. Call it before any thread is started.
+/// Keeps the spare that the order on stdin describes. Call it before any thread is started.
 pub fn run_helper() -> io::Result<()> {
-    firstout_process::become_orphan()?;
-    let owner = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
-    // The owner must see the socket close when `owner` is dropped.
-    rustix::stdio::dup2_stdin(io::stdout())?;
-    match wire::receive(&owner)? {
-        Role::ColdKeeper(request) => keeper::start_cold(&request, owner),
-        Role::SpareKeeper(planting) => spare::keep(&planting, owner),
-        Role::Planter(planting) => planter::attend(&planting, &owner),
-    }
+    let respawner = become_orphan(io::stdin().as_fd().try_clone_to_owned()?.into())?;
+    spare::keep(&wire::receive(&respawner)?, respawner)
+}
+
+/// Keeps an agent for a shim, to its end. `unneeded` is dropped once the shim no longer waits for that.
+pub(crate) fn serve(agent: KeptTree, shim: &UnixStream, streams: Streams, unneeded: impl Sized) {
+    let (mut unneeded, mut ending) = (Some(unneeded), None);
+    agent.serve(shim, Some(streams), |stage| match stage {
+        Stage::HandedOver => unneeded = None,
+        // It makes `warm stop` wait for this tree too.
+        Stage::Ending => ending = StateFolder::open_existing().map(|folder| folder.mark_ending()),
+    });
 }

@@ -8,8 +8,9 @@ use std::time::{Duration, SystemTime};
 use serde::{Deserialize, Serialize};
 
 use crate::folder::{Slot, StateFolder};
+use crate::messages::PATIENCE;
 use crate::request::base_name;
-use crate::{Limits, Reason, Request, wire};
+use crate::{Limits, Reason, Request};
 
 const FILE: &str = "ledger.json";
 const LAUNCHES_KEPT: usize = 50;
@@ -21,6 +22,8 @@ const LONGEST_BACKOFF: Duration = Duration::from_mins(30);
 pub(crate) struct Ledger {
     pub(crate) hits: u64,
     pub(crate) misses: u64,
+    /// Over all hits, against each one's latest miss.
+    pub(crate) saved: Duration,
     /// How often `warm stop` has run.
     pub(crate) stops: u64,
     /// Oldest first.
@@ -47,6 +50,8 @@ struct SlotRecord {
     since: SystemTime,
     /// Spares in a row that ended by themselves, and when the last did.
     failures: Option<(u32, SystemTime)>,
+    /// How long the latest miss waited for its first answer.
+    cold_wait: Option<Duration>,
 }
 
 /// How a launch got its agent.
@@ -54,14 +59,14 @@ struct SlotRecord {
 pub(crate) enum Outcome {
     Hit,
     Miss(Reason),
-    /// No spare waited, and the ledger knows why.
-    Vacant,
+    /// No spare waited. Unless the ledger knows why, it is for this difference from a spare that does wait.
+    Vacant(Option<Reason>),
 }
 
 impl Ledger {
     /// Applies `change` while no other process can. A damaged ledger starts over: no spare's validity rests on it.
     pub(crate) fn update<T>(folder: &StateFolder, change: impl FnOnce(&mut Self) -> T) -> io::Result<T> {
-        let mut file = folder.lock(FILE, wire::PATIENCE)?;
+        let mut file = folder.lock(FILE, PATIENCE)?;
         let mut before = Vec::new();
         file.read_to_end(&mut before)?;
         let mut ledger: Self = serde_json::from_slice(&before).unwrap_or_default();
@@ -79,7 +84,7 @@ impl Ledger {
         let miss = match outcome {
             Outcome::Hit => None,
             Outcome::Miss(reason) => Some(reason),
-            Outcome::Vacant => Some(self.vacancy(slot)),
+            Outcome::Vacant(difference) => Some(self.vacancy(slot, difference)),
         };
         *(if miss.is_some() { &mut self.misses } else { &mut self.hits }) += 1;
         self.record_vacancy(slot, Reason::NotYetStarted);
@@ -93,10 +98,21 @@ impl Ledger {
         }
     }
 
-    fn vacancy(&self, slot: &Slot) -> Reason {
+    /// For a launch that is on record, and has had its first answer.
+    pub(crate) fn record_wait(&mut self, slot: &Slot, is_hit: bool, wait: Duration) {
+        let Some(record) = self.slots.get_mut(&slot.key()) else { return };
+        if is_hit {
+            self.saved += record.cold_wait.unwrap_or_default().saturating_sub(wait);
+        } else {
+            record.cold_wait = Some(wait);
+        }
+    }
+
+    fn vacancy(&self, slot: &Slot, difference: Option<Reason>) -> Reason {
         let spare_with = |part: &str| self.spares.iter().any(|(name, _)| name.contains(part));
-        match self.slots.get(&slot.key()) {
-            Some(record) => record.vacancy.clone(),
+        match self.slots.get(&slot.key()).map(|record| record.vacancy.clone()).or(difference) {
+            Some(reason) => reason,
+            None if self.slots.keys().any(|key| key.starts_with(&slot.place())) => Reason::changed("environment"),
             None if spare_with(&slot.command) => Reason::OtherDirectory,
             None if spare_with(&slot.directory) => Reason::OtherCommand,
             None => Reason::FirstLaunch,
@@ -105,7 +121,8 @@ impl Ledger {
 
     pub(crate) fn record_vacancy(&mut self, slot: &Slot, vacancy: Reason) {
         let since = SystemTime::now();
-        let mut failures = self.slots.remove(&slot.key()).and_then(|record| record.failures);
+        let (mut failures, cold_wait) =
+            self.slots.remove(&slot.key()).map(|record| (record.failures, record.cold_wait)).unwrap_or_default();
         if matches!(vacancy, Reason::SpareEnded(_) | Reason::TooMuchOutput(_)) {
             failures = Some((failures.map_or(1, |(count, _)| count.saturating_add(1)), since));
         }
@@ -113,7 +130,7 @@ impl Ledger {
             let oldest = self.slots.values().map(|record| record.since).min();
             self.slots.retain(|_, record| Some(record.since) != oldest);
         }
-        self.slots.insert(slot.key(), SlotRecord { vacancy, since, failures });
+        self.slots.insert(slot.key(), SlotRecord { vacancy, since, failures, cold_wait });
     }
 
     /// One failure may be chance. From the second on, each doubles the pause before the next spare.
@@ -134,9 +151,9 @@ impl Ledger {
         let (mut count, mut total) = (0, 0);
         let excess = |(name, memory): &(String, u64)| {
             let reason = if count >= limits.spares {
-                Reason::TooMany
+                Reason::TooMany(limits.spares)
             } else if total + memory > limits.memory_bytes {
-                Reason::TooMuchMemory
+                Reason::TooMuchMemory(limits.memory_bytes >> 20)
             } else {
                 (count, total) = (count + 1, total + memory);
                 return None;
@@ -155,7 +172,7 @@ mod tests {
     use super::*;
 
     fn slot(number: usize) -> Slot {
-        Slot { command: format!("c{number}"), directory: "d".into() }
+        Slot { command: format!("c{number}"), directory: "d".into(), environment: "e".into() }
     }
 
     #[test]
@@ -175,7 +192,7 @@ mod tests {
         let mut ledger = Ledger::default();
         (0..SLOTS_KEPT * 2).for_each(|number| ledger.record_vacancy(&slot(number), Reason::Expired));
         assert!(ledger.slots.len() <= SLOTS_KEPT);
-        assert_eq!(ledger.vacancy(&slot(SLOTS_KEPT * 2 - 1)), Reason::Expired);
+        assert_eq!(ledger.vacancy(&slot(SLOTS_KEPT * 2 - 1), None), Reason::Expired);
     }
 
     proptest! {

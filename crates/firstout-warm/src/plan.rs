@@ -1,13 +1,11 @@
-//! Decides whether a command can have a spare, and what must be watched for it.
+//! Decides from its words whether a command can have a spare. What it runs and reads shows only in its trace.
 
 use std::ffi::OsString;
 use std::path::Path;
 
-use firstout_process::MayDelete;
-use firstout_targets::WarmRules;
+use firstout_targets::{PatternContext, WarmRules};
 
-use crate::program::Program;
-use crate::watch::{WatchList, Watched};
+use crate::watch::{Context, Globs};
 use crate::{Reason, Request};
 
 /// With any of these, a program prints and exits.
@@ -18,92 +16,48 @@ const DESCRIPTOR_VARIABLES: [&str; 2] = ["NODE_CHANNEL_FD", "LISTEN_FDS"];
 
 #[derive(Debug)]
 pub(crate) struct Plan {
-    program: Program,
-    rules: Vec<WarmRules>,
+    /// Of the preset that knows the command's program by its name.
+    pub(crate) rules: Option<WarmRules>,
+    /// A preset or the user has said that the command does nothing without a client. Any other must show it first.
+    pub(crate) is_known_to_wait: bool,
 }
 
 impl Plan {
     pub(crate) fn make(request: &Request) -> Result<Self, Reason> {
-        let program = Program::resolve(&request.command, std::env::vars_os().collect())?;
-        if program.entries.is_empty() && program.packages.is_empty() {
-            return Err(Reason::NoProgram);
-        }
-        if uses_descriptor(&program) {
+        let context = Context::here()?;
+        if uses_descriptor(&request.command, &context) {
             return Err(Reason::UsesDescriptor);
         }
-        let shares = |known: &[String], found: &[String]| known.iter().any(|name| found.contains(name));
-        let rules: Vec<_> = WarmRules::of_presets()
-            .filter(|rules| shares(&rules.programs, &program.names) || shares(&rules.packages, &program.packages))
-            .collect();
-
-        // A shell's own `-c` is no argument of the agent's.
-        let shell_option = |word: &&String| program.is_wrapped && word.starts_with('-');
-        let words = program.arguments.iter().skip_while(shell_option).flat_map(|argument| argument.split_whitespace());
-        let options: Vec<String> = words.map(|word| word.split('=').next().unwrap_or(word).into()).collect();
-        let serves = |rules: &WarmRules| {
-            // A wrapper may add the argument itself.
-            let marked =
-                program.is_wrapped || rules.server_arguments.is_empty() || shares(&rules.server_arguments, &options);
-            marked && !shares(&rules.unsafe_arguments, &options)
-        };
-        if !rules.iter().all(serves) || options.iter().any(|option| ONE_SHOT_ARGUMENTS.contains(&option.as_str())) {
-            return Err(Reason::NotAServer(request.name()));
+        let (name, arguments) = (request.name(), &request.command[1..]);
+        let rules = WarmRules::of_presets().find(|rules| rules.programs.contains(&name));
+        let acts = rules.as_ref().is_some_and(|rules| !rules.serves(arguments) || rules.acts_alone(arguments));
+        if acts || arguments.iter().any(|argument| ONE_SHOT_ARGUMENTS.iter().any(|known| argument == known)) {
+            return Err(Reason::NotAServer(name));
         }
-        if request.watch.is_empty() && (rules.is_empty() || program.is_wrapped) {
-            return Err(Reason::NoPreset(request.name()));
-        }
-        check_watch(&request.watch, &program, rules.is_empty())?;
-        Ok(Self { program, rules })
-    }
-
-    pub(crate) fn watch_list(&self, request: &Request) -> Result<WatchList, Reason> {
-        WatchList::gather(&self.program, self.rules.iter().flat_map(WarmRules::patterns), &request.watch)
-    }
-
-    /// `None` if a spare may delete whatever it likes.
-    pub(crate) fn may_delete(&self) -> Option<MayDelete> {
-        let folders: Vec<_> = self.rules.iter().flat_map(|rules| rules.undeletable.clone()).collect();
-        if folders.is_empty() {
-            return None;
-        }
-        Some(Box::new(move |path| !path.ancestors().any(|above| folders.iter().any(|folder| above.ends_with(folder)))))
-    }
-
-    pub(crate) fn passwords(&self) -> impl Iterator<Item = &String> {
-        self.rules.iter().flat_map(|rules| &rules.passwords)
+        check_watch(&request.watch, &context)?;
+        Globs::default().add(&request.ignore, &context)?;
+        Ok(Self { is_known_to_wait: rules.is_some() || !request.watch.is_empty(), rules })
     }
 }
 
-/// A client runs no shell, so a pattern that was meant for one would watch nothing, and pass every spare.
-fn check_watch(patterns: &[OsString], program: &Program, is_all_we_know: bool) -> Result<(), Reason> {
-    let paths: Vec<_> = patterns.iter().flat_map(|pattern| program.context.expand(pattern.as_ref())).collect();
+/// A client runs no shell, so a pattern that was meant for one would watch nothing.
+fn check_watch(patterns: &[OsString], context: &Context) -> Result<(), Reason> {
     let is_unexpanded = |pattern: &OsString| {
         let text = pattern.to_string_lossy();
         let rest = if text.starts_with('$') { text.split_once('/').unwrap_or_default().1 } else { &text };
         let has_syntax = rest.contains(['*', '?', '[', '{', '$'])
             || text.contains(":-")
             || text.starts_with('~') && !Path::new(&*text).starts_with("~");
-        has_syntax && !program.context.expand(pattern.as_ref()).iter().any(|path| path.exists())
+        has_syntax && !context.expand(pattern.as_ref()).iter().any(|path| path.exists())
     };
     if patterns.iter().any(is_unexpanded) {
-        Err(Reason::Unwatchable("a --watch path has shell syntax, such as a wildcard. Name its folder".into()))
-    } else if paths.is_empty() && is_all_we_know {
-        Err(Reason::Unwatchable("the variables in --watch are not set".into()))
-    } else {
-        Ok(())
+        return Err(Reason::Unwatchable("a --watch path has shell syntax, such as a wildcard. Name its folder".into()));
     }
+    Ok(())
 }
 
-fn uses_descriptor(program: &Program) -> bool {
-    let values = program.context.environment.values().map(|value| value.to_string_lossy());
-    let mut texts = values.chain(program.arguments.iter().map(Into::into));
+fn uses_descriptor(command: &[OsString], context: &Context) -> bool {
+    let mut texts = context.environment.values().chain(command).map(|text| text.to_string_lossy());
     texts.any(|text| DESCRIPTOR_PATHS.iter().any(|path| text.contains(path)))
-        || DESCRIPTOR_VARIABLES.iter().any(|name| program.context.environment.contains_key(&OsString::from(name)))
-}
-
-/// What a spare of `request` would watch if it started now, in this directory and environment.
-pub fn watched_paths(request: &Request) -> Result<Vec<Watched>, Reason> {
-    let WatchList { mut paths, code } = Plan::make(request)?.watch_list(request)?;
-    paths.extend(code.into_iter().map(|code| Watched { label: code.label, path: code.folder, deep: true }));
-    Ok(paths)
+        || DESCRIPTOR_VARIABLES.iter().any(|name| context.environment.contains_key(&OsString::from(name)))
 }

@@ -5,7 +5,7 @@ use std::io;
 use firstout_process::Exit;
 use serde::{Deserialize, Serialize};
 
-/// Reasons are written to the ledger, so they hold names and patterns, never a variable's value.
+/// Reasons are written to the ledger, so they hold names and paths, never a variable's value.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 pub enum Reason {
     #[error("first launch of this command in this directory")]
@@ -18,12 +18,28 @@ pub enum Reason {
     NotYetStarted,
     #[error("changed since the spare started: {}", .0.join(", "))]
     Changed(Vec<String>),
+    #[error("changed since the spare started: {0}")]
+    ChangedFile(String),
+    #[error("what the spare got from {0} was more than {1} minutes old")]
+    OldAnswer(String, u64),
+    #[error("the spare used {0}, where no change can be seen")]
+    UsedService(String),
+    #[error("the spare needed to delete or move {0}, which an agent in use may own")]
+    WouldDelete(String),
+    #[error("the spare would have opened a port with no password in {}", .0.join(", "))]
+    NeedsPassword(Vec<String>),
+    #[error("{0}")]
+    NoSession(String),
+    #[error("the client's requests differ from those that the spare's session was made for")]
+    OtherOpening,
     #[error("the spare expired")]
     Expired,
     #[error("the spare was ended to stay within --max-spares")]
-    TooMany,
+    TooMany(usize),
+    #[error("the spare was ended since {0} other environments have launched this command here")]
+    TooManyEnvironments(usize),
     #[error("the spare was ended to stay within --max-memory")]
-    TooMuchMemory,
+    TooMuchMemory(u64),
     #[error("the spare was stopped")]
     Stopped,
     #[error("the spare did not answer")]
@@ -38,23 +54,32 @@ pub enum Reason {
     LaunchFailed(Exit),
     #[error("the agent's program could not be started")]
     NoProgram,
-    #[error("no preset knows what {0} reads at its start; name those files with --watch")]
-    NoPreset(String),
-    #[error("cannot tell which version {0} would run; name the installed agent or an exact version")]
-    Unpinned(String),
+    #[error("the launch before this one answered no request, so its command was not run again")]
+    NeverAnswered,
     #[error("with these arguments {0} does more than wait for a client")]
     NotAServer(String),
     #[error("the command uses a descriptor of this launch, which a spare would lack")]
     UsesDescriptor,
     #[error("cannot watch the agent's files: {0}")]
     Unwatchable(String),
-    #[error("a spare could delete files of agents in use, since it cannot be traced: {0}")]
+    #[error("the spare cannot be traced: {0}")]
     Untraceable(String),
     #[error("firstout failed: {0}")]
     Failed(String),
 }
 
 impl Reason {
+    /// Whether a new spare would be fit.
+    pub(crate) fn is_staleness(&self) -> bool {
+        matches!(self, Self::Changed(_) | Self::ChangedFile(_) | Self::OldAnswer(..))
+    }
+
+    /// Whether it may be the session that has ruled a spare out, with its hooks and MCP servers.
+    pub(crate) fn may_come_from_session(&self) -> bool {
+        use Reason::{NoSession, SpareEnded, Untraceable, Unwatchable, UsedService, WouldDelete};
+        matches!(self, NoSession(_) | SpareEnded(_) | Untraceable(_) | Unwatchable(_) | UsedService(_) | WouldDelete(_))
+    }
+
     pub(crate) fn changed(what: &str) -> Self {
         Self::Changed(vec![what.into()])
     }

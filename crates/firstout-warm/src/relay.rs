@@ -2,55 +2,31 @@
 
 mod course;
 mod pump;
+mod resumption;
 
 use std::io::{self, PipeReader, PipeWriter};
-use std::net::Shutdown;
-use std::os::fd::{AsFd, OwnedFd};
-use std::os::unix::net::UnixStream;
+use std::os::fd::AsFd;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use firstout_acp::Side;
-use firstout_process::{Exit, SignalQueue, wait_readable};
+use firstout_process::{Exit, KeeperLink, SignalQueue, Streams, wait_readable};
 use rustix::process::Signal;
 
 use self::course::{Course, Owed, Progress, QUIET};
-use self::pump::{Standard, Traffic};
-use crate::Reason;
-use crate::planter::Planter;
-use crate::wire::{self, Grant};
+use self::pump::Standard;
+pub(crate) use self::pump::Traffic;
+use self::resumption::Splicer;
+pub(crate) use self::resumption::{Resumption, Splice};
+use crate::respawner::Cue;
 
 /// An exit this soon after a signal is taken for its result.
 const SIGNAL_EFFECT: Duration = Duration::from_secs(1);
 /// How long a client that has asked the agent to end gets to read its last output.
 const LAST_READ: Duration = Duration::from_secs(1);
 
-/// An agent that is ours, from a spare or started cold.
-pub(crate) struct Agent {
-    keeper: UnixStream,
-    stdin: OwnedFd,
-    /// Each with what was written before the claim.
-    outputs: [(OwnedFd, Vec<u8>); 2],
-}
-
-impl Agent {
-    pub(crate) fn receive(keeper: UnixStream) -> io::Result<Result<Self, Reason>> {
-        let grant: Grant = match wire::receive(&keeper)? {
-            Ok(grant) => grant,
-            Err(reason) => return Ok(Err(reason)),
-        };
-        let [stdin, stdout, stderr] = <[OwnedFd; 3]>::try_from(firstout_process::receive_descriptors(keeper.as_fd())?)
-            .map_err(|_| io::Error::other("the agent's streams did not arrive"))?;
-        let outputs = [
-            (stdout, wire::receive_bytes(&keeper, grant.held_stdout)?),
-            (stderr, wire::receive_bytes(&keeper, grant.held_stderr)?),
-        ];
-        Ok(Ok(Self { keeper, stdin, outputs }))
-    }
-}
-
 pub(crate) struct Relay {
-    keeper: UnixStream,
+    keeper: KeeperLink,
     signals: SignalQueue,
     traffic: Arc<Traffic>,
     /// Dropping it tells the output pumps that the tree is gone, even if a stranger still holds its pipes.
@@ -63,28 +39,30 @@ pub(crate) struct Relay {
 
 impl Relay {
     /// The input pump is the last thing that can fail, so after an error the client's bytes are untouched.
-    pub(crate) fn start(agent: Agent) -> io::Result<Self> {
+    pub(crate) fn start(
+        keeper: KeeperLink,
+        agent: Streams,
+        traffic: Traffic,
+        resumption: Resumption,
+    ) -> io::Result<Self> {
         let signals = SignalQueue::open(&SignalQueue::FORWARDED)?;
         let (tree, input_open, output_open) = (io::pipe()?, io::pipe()?, io::pipe()?);
-        let traffic = Arc::new(Traffic::new());
+        let (traffic, is_behind) = (Arc::new(traffic), io::pipe()?);
+        traffic.catch_up(&resumption);
+        let splicer = Splicer::new(resumption.splices, is_behind.1);
         let gates = Arc::new(pump::Gates { tree_alive: tree.0, _open: output_open.1 });
         let [stdout, stderr] = agent.outputs;
-        pump::start_output(stdout, Standard::Output, Arc::clone(&traffic), Arc::clone(&gates))?;
-        pump::start_output(stderr, Standard::Error, Arc::clone(&traffic), gates)?;
-        pump::start_input(agent.stdin, Arc::clone(&traffic), input_open.1)?;
-        Ok(Self {
-            keeper: agent.keeper,
-            signals,
-            traffic,
-            tree_alive: tree.1,
-            input_open: input_open.0,
-            output_open: output_open.0,
-        })
+        pump::start_output(stdout, Standard::Output, splicer, Arc::clone(&traffic), Arc::clone(&gates))?;
+        pump::start_output(stderr, Standard::Error, Splicer::default(), Arc::clone(&traffic), gates)?;
+        let backlog = pump::Backlog { replay: resumption.replay, is_behind: is_behind.0, unsent: resumption.unsent };
+        pump::start_input(agent.stdin, backlog, Arc::clone(&traffic), input_open.1)?;
+        Ok(Self { keeper, signals, traffic, tree_alive: tree.1, input_open: input_open.0, output_open: output_open.0 })
     }
 
     /// Returns when the agent's tree is gone, its output is delivered and the next spare is on offer.
-    pub(crate) fn run(self, planter: Option<Planter>) -> Exit {
-        let course = self.attend(planter.as_ref());
+    pub(crate) fn run(self) -> Exit {
+        self.traffic.respawner.reap();
+        let course = self.attend();
         // A keeper that was killed takes the agent with it.
         let exit = course.exited.map_or(Exit::Signal(Signal::KILL.as_raw()), |(exit, _)| exit);
         let asked_to_end = course.was_ended || course.signalled.is_some();
@@ -96,25 +74,23 @@ impl Relay {
                 deadline = Some(Instant::now());
             }
         }
-        if let Some(planter) = planter {
-            let failed = exit != Exit::Code(0) && !asked_to_end && !self.traffic.tap().has_answered(Side::Agent);
-            planter.launch_has_ended(failed.then_some(exit));
-        }
+        let failed = exit != Exit::Code(0) && !asked_to_end && !self.traffic.tap().has_answered(Side::Agent);
+        self.traffic.respawner.finish(&if failed { Cue::Failed(exit) } else { Cue::Ended });
         exit
     }
 
-    /// Until the keeper closes its socket, at the tree's end.
-    fn attend(&self, mut awaits_quiet: Option<&Planter>) -> Course {
-        let mut course = Course::default();
+    /// Until the tree's end.
+    fn attend(&self) -> Course {
+        let (mut course, mut was_quiet) = (Course::default(), false);
         loop {
             let now = Instant::now();
             for signal in self.signals.take() {
                 course.signalled = SignalQueue::STOP.contains(&signal).then_some(now).or(course.signalled);
                 course.was_ended |= course.exited.is_some() && SignalQueue::STOP.contains(&signal);
-                let _ = wire::send(&self.keeper, &signal);
+                self.keeper.signal(signal);
             }
             if is_ready(&self.keeper) {
-                let Ok(exit) = wire::receive(&self.keeper) else { return course };
+                let Some(exit) = self.keeper.next_exit() else { return course };
                 course.exited = Some((exit, now));
                 course.was_ended |= course.signalled.is_some_and(|at| now < at + SIGNAL_EFFECT);
             }
@@ -123,14 +99,15 @@ impl Relay {
             let output_ended = is_ready(&self.output_open);
             let stop_at = course.stop_time(self.progress(output_ended), now).filter(|_| !course.stopping);
             if stop_at.is_some_and(|at| at <= now) {
-                let _ = self.keeper.shutdown(Shutdown::Write);
+                self.keeper.stop();
                 course.stopping = true;
                 course.was_ended |= course.exited.is_none();
             }
             let is_running = course.input_ended.is_none() && course.exited.is_none();
-            let quiet_at = awaits_quiet.filter(|_| is_running).map(|_| self.quiet_time());
-            if let Some(planter) = awaits_quiet.take_if(|_| quiet_at.is_some_and(|at| at <= now)) {
-                planter.launch_is_quiet();
+            let quiet_at = (is_running && !was_quiet).then(|| self.quiet_time());
+            if quiet_at.is_some_and(|at| at <= now) {
+                self.traffic.respawner.tell(&Cue::Quiet);
+                was_quiet = true;
             }
 
             let mut sources = vec![self.keeper.as_fd(), self.signals.as_fd()];

@@ -11,8 +11,18 @@ use serde::{Deserialize, Serialize};
 pub struct Request {
     /// The agent's program and arguments. Never empty.
     pub command: Vec<OsString>,
-    /// Patterns of what the agent reads at its start, beyond what its preset lists.
+    /// Patterns of paths that count, whether the spare touches them or not.
     pub watch: Vec<OsString>,
+    /// Patterns of paths that do not count.
+    pub ignore: Vec<String>,
+    /// Variables that do not count, and that a spare does not get.
+    pub ignore_env: Vec<OsString>,
+    /// A spare may ask the network, a keyring or another service, and is then used for some minutes.
+    pub trusts_services: bool,
+    /// A spare also makes the session that the latest client asked for.
+    pub makes_session: bool,
+    /// How many spares wait for this command, directory and environment.
+    pub spares: usize,
     pub limits: Limits,
 }
 

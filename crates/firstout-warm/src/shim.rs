@@ -1,35 +1,44 @@
 //! The process that the client starts: gets an agent by the best means that works, and stands in for it.
 
+mod prelude;
+
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
 use std::os::unix::process::CommandExt;
 
-use firstout_process::{Exit, Peer};
+use firstout_process::{Exit, KeeperLink, Peer, wire};
 
+use self::prelude::Prelude;
 use crate::fingerprint::Fingerprint;
 use crate::folder::{Slot, StateFolder};
 use crate::helper::Helper;
 use crate::ledger::{Ledger, Outcome};
+use crate::messages::{Question, SpareOrder};
 use crate::plan::Plan;
-use crate::planter::Planter;
-use crate::relay::{Agent, Relay};
-use crate::wire::{self, Planting, Question, Role};
+use crate::relay::{Relay, Traffic};
+use crate::respawner::{Cue, Respawner};
 use crate::{Reason, Request};
 
 /// What a shell gives for a program that it cannot run.
 const NOT_RUN: Exit = Exit::Code(126);
 
-enum Source {
-    Spare(Agent),
-    /// A keeper that is still starting the agent.
-    Cold(Helper),
+/// This run of the shim, and the spares that could serve it.
+struct Launch<'a> {
+    request: &'a Request,
+    folder: StateFolder,
+    fingerprint: Fingerprint,
+    slot: Slot,
 }
 
 /// Ends this process as the agent ends. It returns only if the agent's program cannot be run at all.
 pub fn run_shim(request: &Request) -> io::Error {
     // A login flow needs the terminal itself.
     if !io::stdin().is_terminal() {
-        let Err(reason) = stand_in(request);
+        let mut prelude = Prelude::default();
+        let Err(reason) = stand_in(request, &mut prelude);
+        if !prelude.is_untouched() {
+            return io::Error::other(reason);
+        }
         // The `exec` will fail too, and say why.
         if reason != Reason::NoProgram {
             notify(&reason);
@@ -38,79 +47,91 @@ pub fn run_shim(request: &Request) -> io::Error {
     request.agent().exec()
 }
 
-/// Fails only while no byte has been taken from the client, so that the agent can still start without us.
-fn stand_in(request: &Request) -> Result<std::convert::Infallible, Reason> {
-    let (folder, slot) = (StateFolder::open()?, Slot::of(request)?);
-    let record = |outcome| {
-        Ledger::update(&folder, |ledger| {
-            ledger.record_launch(request, &slot, outcome);
+/// Fails only while no byte but the `prelude` has been taken from the client, so that the agent can start without us.
+fn stand_in(request: &Request, prelude: &mut Prelude) -> Result<std::convert::Infallible, Reason> {
+    let (folder, fingerprint) = (StateFolder::open()?, Fingerprint::take(request)?);
+    let launch = Launch { request, folder, slot: Slot::of(request, &fingerprint)?, fingerprint };
+    let refusal = if request.makes_session { launch.greet(prelude) } else { None };
+    let ((keeper, sent), outcome) = match launch.claim(prelude, refusal) {
+        Ok(claimed) => (claimed, Outcome::Hit),
+        Err(miss) => {
+            Plan::make(request).inspect_err(|reason| drop(launch.record(Outcome::Miss(reason.clone()))))?;
+            ((KeeperLink::over(Helper::start_cold_keeper(request)?.into_socket()), 0), miss)
+        }
+    };
+    // Before the relay, since a client that has seen an answer may kill us at once. The keeper works meanwhile.
+    let respawner = launch.start_respawner(outcome).unwrap_or_else(|error| {
+        notify(&Reason::from(error));
+        Respawner::default()
+    });
+    let Ok(streams) = keeper.take_streams() else {
+        respawner.reap();
+        respawner.finish(&Cue::Failed(NOT_RUN));
+        return Err(Reason::NoProgram);
+    };
+    let relay = Relay::start(keeper, streams, Traffic::new(respawner, request.makes_session), prelude.resume(sent))
+        .inspect_err(|_| drop(firstout_process::unblock_signals()))?;
+    firstout_process::exit_like(relay.run())
+}
+
+impl Launch<'_> {
+    /// Answers `initialize` for a spare that has a session. Returns the reason of one that ended over the question.
+    fn greet(&self, prelude: &mut Prelude) -> Option<Reason> {
+        let name = self.folder.sockets_of(&self.slot).ok()?.into_iter().next()?;
+        let question = Question::Greet(self.fingerprint.clone(), prelude.read_first()?.clone());
+        match self.folder.ask(&name, &question).ok()? {
+            Ok(Some(greeting)) => (!prelude.greet(greeting)).then(|| firstout_process::exit_like(Exit::Code(0))),
+            Ok(None) => None,
+            Err(reason) => Some(reason),
+        }
+    }
+
+    /// Tries the oldest spare first: it has had the most time to start. Also returns how many requests it has had.
+    fn claim(&self, prelude: &Prelude, mut miss: Option<Reason>) -> Result<(KeeperLink, usize), Outcome> {
+        for name in self.folder.sockets_of(&self.slot).map_err(|error| Outcome::Miss(error.into()))? {
+            match self.claim_one(&name, prelude) {
+                Ok(claimed) => return Ok(claimed),
+                Err(reason) => miss = miss.or(reason),
+            }
+        }
+        Err(miss.map_or_else(|| Outcome::Vacant(self.difference()), Outcome::Miss))
+    }
+
+    /// The error is `None` if the spare has gone to another launch, or has ended and left its reason in the ledger.
+    fn claim_one(&self, name: &str, prelude: &Prelude) -> Result<(KeeperLink, usize), Option<Reason>> {
+        let is_gone = |error: &io::Error| error.kind() == io::ErrorKind::NotFound;
+        let keeper = self.folder.connect(name).map_err(|error| (!is_gone(&error)).then_some(Reason::NoAnswer))?;
+        let within_reach = Peer::of(&keeper).is_ok_and(Peer::is_within_reach);
+        if !self.folder.withdraw(name) {
+            return Err(None);
+        }
+        let claim = Question::Claim(self.fingerprint.clone(), self.request.limits.ttl, prelude.calls());
+        match wire::send(&keeper, &claim).and_then(|()| wire::receive(&keeper)) {
+            Ok(Ok(sent)) if within_reach => Ok((KeeperLink::over(keeper), sent)),
+            Ok(Ok(_)) => Err(Some(Reason::changed("sandbox"))),
+            Ok(Err(reason)) => Err(Some(reason)),
+            Err(error) => Err((error.kind() == io::ErrorKind::WouldBlock).then_some(Reason::NoAnswer)),
+        }
+    }
+
+    /// What sets this launch apart from the latest spare of the same command and directory.
+    fn difference(&self) -> Option<Reason> {
+        let other = self.folder.sockets_beside(&self.slot).ok()?.pop()?;
+        self.folder.ask::<Result<(), Reason>>(&other, &Question::Compare(self.fingerprint.clone())).ok()?.err()
+    }
+
+    /// Returns the ledger's count of `warm stop`.
+    fn record(&self, outcome: Outcome) -> io::Result<u64> {
+        Ledger::update(&self.folder, |ledger| {
+            ledger.record_launch(self.request, &self.slot, outcome);
             ledger.stops
         })
-    };
-    let start_cold = || Helper::start(&Role::ColdKeeper(request.clone())).map(Source::Cold);
-    let (source, outcome) = match claim(request, &folder, &slot) {
-        Ok(agent) => (Source::Spare(agent), Outcome::Hit),
-        Err(miss) => match Plan::make(request) {
-            Ok(_) => (start_cold()?, miss),
-            Err(reason @ Reason::NoPreset(_)) => {
-                notify(&reason);
-                (start_cold()?, Outcome::Miss(reason))
-            }
-            Err(reason) => {
-                let _ = record(Outcome::Miss(reason.clone()));
-                return Err(reason);
-            }
-        },
-    };
-    let wants_spare = !matches!(outcome, Outcome::Miss(Reason::NoPreset(_)));
-
-    // Before the relay, since a client that has seen an answer may kill us at once. A cold start runs meanwhile.
-    let planter = record(outcome).and_then(|stops| {
-        wants_spare.then(|| Helper::start(&Role::Planter(Planting { request: request.clone(), stops }))).transpose()
-    });
-    let planter = planter.inspect_err(|error| notify(&Reason::Failed(error.to_string()))).ok().flatten();
-    let agent = match source.into_agent() {
-        Ok(agent) => agent,
-        Err(reason) => {
-            if let Some(planter) = planter {
-                Planter::new(planter).launch_has_ended(Some(NOT_RUN));
-            }
-            return Err(reason);
-        }
-    };
-    let relay = Relay::start(agent).inspect_err(|_| drop(firstout_process::unblock_signals()))?;
-    firstout_process::exit_like(relay.run(planter.map(Planter::new)))
-}
-
-fn claim(request: &Request, folder: &StateFolder, slot: &Slot) -> Result<Agent, Outcome> {
-    let failed = |error: io::Error| Outcome::Miss(error.into());
-    let name = folder.sockets_of(slot).map_err(failed)?.pop().ok_or(Outcome::Vacant)?;
-    let claim = Question::Claim(Fingerprint::take(request).map_err(failed)?, request.limits.ttl);
-    let keeper = folder.connect(&name).map_err(|error| match error.kind() {
-        io::ErrorKind::NotFound => Outcome::Vacant,
-        _ => Outcome::Miss(Reason::NoAnswer),
-    })?;
-    let within_reach = Peer::of(&keeper).is_ok_and(Peer::is_within_reach);
-    if !folder.withdraw(&name) {
-        return Err(Outcome::Vacant);
     }
-    let answer = wire::send(&keeper, &claim).and_then(|()| Agent::receive(keeper));
-    match answer {
-        Ok(Ok(agent)) if within_reach => Ok(agent),
-        Ok(Ok(_)) => Err(Outcome::Miss(Reason::changed("sandbox"))),
-        Ok(Err(reason)) => Err(Outcome::Miss(reason)),
-        Err(error) if error.kind() == io::ErrorKind::WouldBlock => Err(Outcome::Miss(Reason::NoAnswer)),
-        // The spare was ending just then, and has left its reason.
-        Err(_) => Err(Outcome::Vacant),
-    }
-}
 
-impl Source {
-    fn into_agent(self) -> Result<Agent, Reason> {
-        match self {
-            Self::Spare(agent) => Ok(agent),
-            Self::Cold(keeper) => Agent::receive(keeper.into_socket()).map_err(|_| Reason::NoProgram)?,
-        }
+    fn start_respawner(&self, outcome: Outcome) -> io::Result<Respawner> {
+        let is_hit = matches!(outcome, Outcome::Hit);
+        let order = SpareOrder { request: self.request.clone(), stops: self.record(outcome)?, opening: None };
+        Respawner::start(order, &self.slot, is_hit)
     }
 }
 

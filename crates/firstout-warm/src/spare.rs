@@ -1,111 +1,173 @@
-//! A keeper whose agent waits for a claim. Nothing is ever written to that agent.
+//! A keeper whose agent waits for a claim, and is replaced when it goes stale.
 
+mod agent;
+mod conduct;
 mod held;
+mod offer;
+mod outside;
+mod session;
+mod writes;
 
-use std::fs::File;
-use std::io::{self, Read};
+use std::io;
 use std::os::fd::AsFd;
-use std::os::unix::net::{UnixListener, UnixStream};
-use std::time::{Duration, Instant, SystemTime};
+use std::os::unix::net::UnixStream;
+use std::time::{Duration, Instant};
 
-use firstout_process::{Memory, Peer, Tree, descendants, since_boot, wait_readable};
+use firstout_process::{Memory, Peer, SignalQueue, Tree, descendants, since_boot, wait_readable, wire};
 
-use self::held::HeldOutput;
+use self::agent::WaitingAgent;
+pub(crate) use self::conduct::watch_for;
+use self::offer::Offer;
 use crate::fingerprint::Fingerprint;
 use crate::folder::{Slot, StateFolder};
-use crate::keeper::Keeper;
 use crate::ledger::Ledger;
-use crate::plan::Plan;
-use crate::watch::Witness;
-use crate::wire::{self, Grant, Planting, Question, SpareReport};
-use crate::{Reason, Request};
+use crate::messages::{PATIENCE, Question, SpareOrder, SpareReport, set_patience};
+use crate::opening::{Call, Opening};
+use crate::{Reason, Request, SessionReport};
 
 /// Memory is weighed often while the agent grows, and then at this interval. It also bounds how long a
 /// spare that expired during a suspend lives on.
 const LONGEST_SLEEP: Duration = Duration::from_secs(15);
 const FIRST_WEIGHING: Duration = Duration::from_millis(500);
+/// The pause before a stale spare is replaced. It doubles with each spare in a row that lasted less than a minute.
+const FIRST_PAUSE: Duration = Duration::from_secs(2);
+const SHORT_LIFE: Duration = Duration::from_mins(1);
 
-/// A spare's place in the state folder.
-struct Offer<'a> {
+const NO_OPENING: &str = "the latest client asked for none, or signed in first";
+
+/// What lasts from one spare to the one that replaces it.
+struct Post<'a> {
+    order: &'a SpareOrder,
     folder: &'a StateFolder,
     slot: &'a Slot,
-    name: String,
-    listener: UnixListener,
+    /// Since boot. A replacement has only the time that the first spare had left.
+    opened: Duration,
+    /// Why the latest spare ended.
+    replaces: Option<Reason>,
+    /// What has ruled out a spare with a session.
+    no_session: Option<Reason>,
 }
 
 struct Spare<'a> {
-    request: &'a Request,
+    post: &'a Post<'a>,
     offer: Offer<'a>,
     fingerprint: Fingerprint,
-    witness: Witness,
-    keeper: Keeper,
-    output: HeldOutput,
+    agent: WaitingAgent,
     /// Since boot.
     started: Duration,
-    /// Whoever ended the wait. Closing it says that the tree is gone.
+    /// The socket of the process that made this spare end. It is closed once the agent's tree has exited.
     asker: Option<UnixStream>,
 }
 
-/// Starts a spare unless its slot is taken, and keeps it to its end. Closing `planter` says that it is on offer.
-pub(crate) fn keep(planting: &Planting, planter: UnixStream) -> io::Result<()> {
+/// Starts a spare unless its slot is full, and keeps it to its end. Closing `respawner` says that it is on offer.
+pub(crate) fn keep(order: &SpareOrder, respawner: UnixStream) -> io::Result<()> {
     // While there is little memory to copy, and before the pid is used.
     Tree::guard()?;
-    let (Some(folder), slot) = (StateFolder::open_existing(), Slot::of(&planting.request)?) else { return Ok(()) };
-    match Spare::start(planting, &folder, &slot) {
-        Ok(Some(spare)) => {
-            drop(planter);
-            spare.run()
+    let Some(folder) = StateFolder::open_existing() else { return Ok(()) };
+    let slot = Slot::of(&order.request, &Fingerprint::take(&order.request)?)?;
+    let mut post = Post { order, folder: &folder, slot: &slot, opened: since_boot(), replaces: None, no_session: None };
+    let (mut respawner, mut pause) = (Some(respawner), FIRST_PAUSE);
+    loop {
+        let started = since_boot();
+        let reason = match Spare::start(&post) {
+            Ok(Some(spare)) => {
+                respawner = None;
+                spare.run()
+            }
+            Ok(None) => None,
+            Err(reason) => {
+                Ledger::update(&folder, |ledger| ledger.record_vacancy(&slot, reason.clone()))?;
+                Some(reason)
+            }
+        };
+        match reason {
+            Some(Reason::NeedsPassword(_)) if reason != post.replaces => {}
+            Some(ref reason) if post.opening().is_some() && reason.may_come_from_session() => {
+                post.no_session = Some(reason.clone());
+            }
+            Some(ref reason) if reason.is_staleness() => {
+                respawner.take();
+                let this_pause = if since_boot().saturating_sub(started) < SHORT_LIFE { pause } else { FIRST_PAUSE };
+                if !post.outlasts(this_pause)? {
+                    return Ok(());
+                }
+                pause = this_pause * 2;
+            }
+            _ => return Ok(()),
         }
-        Ok(None) => Ok(()),
-        Err(reason) => Ledger::update(&folder, |ledger| ledger.record_vacancy(&slot, reason)),
+        post.replaces = reason;
+    }
+}
+
+impl Post<'_> {
+    fn opening(&self) -> Option<&Opening> {
+        self.order.opening.as_ref().filter(|_| self.no_session.is_none())
+    }
+
+    fn time_left(&self) -> Duration {
+        self.order.request.limits.ttl.saturating_sub(since_boot().saturating_sub(self.opened))
+    }
+
+    /// Waits for `pause`. False as soon as no replacement is wanted.
+    fn outlasts(&self, pause: Duration) -> io::Result<bool> {
+        let (stop_signals, end) = (SignalQueue::open(&SignalQueue::STOP)?, Instant::now() + pause);
+        while Instant::now() < end {
+            let is_wanted = self.time_left() > end.saturating_duration_since(Instant::now())
+                && self.folder.sockets_of(self.slot)?.len() < self.order.request.spares
+                && Ledger::update(self.folder, |ledger| ledger.stops)? == self.order.stops;
+            if !is_wanted || wait_readable(&[stop_signals.as_fd()], Some(end.min(Instant::now() + FIRST_PAUSE / 4))) {
+                return Ok(false);
+            }
+        }
+        Ok(true)
     }
 }
 
 impl<'a> Spare<'a> {
-    fn start(planting: &'a Planting, folder: &'a StateFolder, slot: &'a Slot) -> Result<Option<Self>, Reason> {
-        let request = &planting.request;
+    fn start(post: &'a Post<'a>) -> Result<Option<Self>, Reason> {
+        let request = &post.order.request;
         let fingerprint = Fingerprint::take(request)?;
-        let plan = Plan::make(request)?;
-        // Before the spawn, so that no change can fall between the agent's reading and ours.
-        let witness = Witness::begin(&plan.watch_list(request)?)?;
-        let Some(offer) = Offer::make(planting, folder, slot)? else { return Ok(None) };
-        let mut agent = request.agent();
-        for name in plan.passwords().filter(|name| std::env::var_os(name).is_none_or(|value| value.is_empty())) {
-            agent.env(name, random_password()?);
+        // The directory may have been moved since the first spare.
+        if Slot::of(request, &fingerprint)? != *post.slot {
+            return Ok(None);
         }
-        let (keeper, streams) = match plan.may_delete() {
-            None => Keeper::spawn(agent, None)?,
-            traced => Keeper::spawn(agent, traced).map_err(|error| Reason::Untraceable(error.to_string()))?,
-        };
-        let (output, started) = (HeldOutput::new(streams), since_boot());
-        Ok(Some(Self { request, offer, fingerprint, witness, keeper, output, started, asker: None }))
+        let prepared = WaitingAgent::prepare(request, post.replaces.as_ref())?;
+        let Some(offer) = Offer::make(post.order, post.folder, post.slot)? else { return Ok(None) };
+        Ok(Some(Self {
+            post,
+            offer,
+            fingerprint,
+            agent: prepared.start(post.opening())?,
+            started: since_boot(),
+            asker: None,
+        }))
     }
 
-    fn run(mut self) -> io::Result<()> {
+    fn request(&self) -> &'a Request {
+        &self.post.order.request
+    }
+
+    /// Returns why the spare ended, if it did so with nobody asking.
+    fn run(mut self) -> Option<Reason> {
         let claim = self.wait_for_claim();
-        let Self { offer, witness, mut keeper, output, asker, .. } = self;
-        match claim {
+        let Self { post, offer, agent, asker, .. } = self;
+        let reason = match claim {
             Ok(shim) => {
                 drop(offer);
-                output.hand_over(&shim)?;
-                keeper.tree.stop_tracing();
-                drop(witness);
-                keeper.serve(shim);
+                agent.serve(&shim);
+                return None;
             }
-            Err(reason) => {
-                let _ending = offer.folder.mark_ending();
-                // Recorded first, for a launch that finds the socket gone. One that removed it records its own miss.
-                if offer.folder.offers(&offer.name) {
-                    let _ = Ledger::update(offer.folder, |ledger| ledger.record_vacancy(offer.slot, reason.clone()));
-                }
-                drop(offer);
-                if let Some(asker) = &asker {
-                    let _ = wire::send(asker, &Err::<Grant, _>(reason));
-                }
-                drop((output, keeper));
-            }
+            Err(reason) => reason,
+        };
+        let _ending = post.folder.mark_ending();
+        // Recorded first, for a launch that finds the socket gone. One that removed it records its own miss.
+        if offer.is_open() {
+            let _ = Ledger::update(post.folder, |ledger| ledger.record_vacancy(post.slot, reason.clone()));
         }
-        Ok(())
+        drop(offer);
+        let _ = asker.as_ref().map(|asker| wire::send(asker, &Err::<(), _>(&reason)));
+        let is_asked_to_end = agent.end();
+        (asker.is_none() && !is_asked_to_end).then_some(reason)
     }
 
     fn wait_for_claim(&mut self) -> Result<UnixStream, Reason> {
@@ -119,35 +181,41 @@ impl<'a> Spare<'a> {
             }
             self.stay_fit()?;
             if self.age() >= next_weighing {
-                self.weigh()?;
+                self.offer.weigh(self.describe()?.memory_bytes, self.request().limits)?;
+                self.confirm_surroundings()?;
                 next_weighing = self.age() + self.age().min(LONGEST_SLEEP);
             }
-            let sleep = next_weighing.min(self.request.limits.ttl).saturating_sub(self.age());
-            let wake = Instant::now() + sleep;
-            let mut sources = vec![self.offer.listener.as_fd(), self.witness.as_fd(), self.keeper.tree.as_fd()];
-            sources.extend(self.output.open_streams().chain([self.keeper.stop_signals.as_fd()]));
-            wait_readable(&sources, Some(self.witness.deadline().map_or(wake, |due| due.min(wake))));
+            let sleep = next_weighing.saturating_sub(self.age()).min(self.post.time_left());
+            self.agent.wait(Some(self.offer.listener.as_fd()), Instant::now() + sleep);
         }
     }
 
     /// Returns the connection if it has won the agent.
     fn answer(&mut self, asker: UnixStream) -> Result<Option<UnixStream>, Reason> {
-        let question = Peer::of(&asker)
-            .and_then(|_| wire::set_patience(&asker, wire::PATIENCE))
-            .and_then(|()| wire::receive(&asker));
+        let question =
+            Peer::of(&asker).and_then(|_| set_patience(&asker, PATIENCE)).and_then(|()| wire::receive(&asker));
+        // One that has gone needs no answer.
+        let reply = |sent: io::Result<()>| sent.or(Ok(()));
         let verdict = match question {
-            Ok(Question::Claim(launch, ttl)) => match self.judge(&launch, ttl) {
-                Ok(()) => return Ok(Some(asker)),
+            Ok(Question::Claim(launch, ttl, calls)) => match self.judge(&launch, ttl) {
+                Ok(()) if calls.starts_with(self.agent.sent()) => return Ok(Some(asker)),
+                Ok(()) => Err(Reason::OtherOpening),
                 refusal => refusal,
             },
-            Ok(Question::Check(launch)) => self.judge(&launch, self.request.limits.ttl / 2),
-            Ok(Question::End(reason)) => Err(reason),
-            Ok(Question::Describe) => {
-                let _ = wire::send(&asker, &self.describe()?);
-                Ok(())
+            Ok(Question::Greet(launch, initialize)) => self
+                .greet(&launch, &initialize)
+                .and_then(|greeting| reply(wire::send(&asker, &Ok::<_, Reason>(greeting)))),
+            Ok(Question::Check(_, latest @ Some(_))) if latest != self.post.order.opening => Err(Reason::OtherOpening),
+            Ok(Question::Check(launch, _)) if self.post.time_left() > self.request().limits.ttl / 2 => {
+                self.judge(&launch, Duration::MAX)
             }
+            Ok(Question::Check(..)) => Err(Reason::Expired),
+            Ok(Question::Compare(launch)) => reply(wire::send(&asker, &self.fingerprint.compare(&launch))),
+            Ok(Question::Describe) => reply(wire::send(&asker, &self.describe()?)),
+            Ok(Question::ListPaths) => reply(wire::send(&asker, &self.agent.paths())),
+            Ok(Question::End(reason)) => Err(reason),
             // A shim may have died between withdrawing this spare and claiming it.
-            Err(_) => self.stay_on_offer(),
+            Err(_) => self.offer.confirm_open(),
         };
         if verdict.is_err() {
             self.asker = Some(asker);
@@ -155,105 +223,55 @@ impl<'a> Spare<'a> {
         verdict.map(|()| None)
     }
 
+    fn greet(&mut self, launch: &Fingerprint, initialize: &Call) -> Result<Option<Vec<u8>>, Reason> {
+        self.fingerprint.compare(launch)?;
+        self.stay_fit()?;
+        self.agent.greeting(initialize)
+    }
+
+    /// Once this has passed, the agent makes no system call until its tree is polled or released.
     fn judge(&mut self, launch: &Fingerprint, ttl: Duration) -> Result<(), Reason> {
         self.fingerprint.compare(launch)?;
+        self.confirm_surroundings()?;
         self.stay_fit()?;
         if self.age() >= ttl {
             return Err(Reason::Expired);
         }
-        self.witness.confirm_unchanged()
+        self.agent.confirm_fresh()
+    }
+
+    /// The date moves on, and the spare's own `PATH` may come to lead elsewhere than the launch's.
+    fn confirm_surroundings(&self) -> Result<(), Reason> {
+        self.fingerprint.compare(&Fingerprint::take(self.request())?)
     }
 
     /// Attends to all that can happen while nobody asks.
     fn stay_fit(&mut self) -> Result<(), Reason> {
-        let exit = self.keeper.tree.poll();
-        if let Some(fault) = self.keeper.tree.tracing_fault() {
-            return Err(Reason::Untraceable(fault.to_string()));
-        }
-        if let Some(exit) = exit {
-            return Err(Reason::SpareEnded(exit));
-        }
-        if !self.keeper.stop_signals.take().is_empty() {
-            return Err(Reason::Stopped);
-        }
-        if self.age() >= self.request.limits.ttl {
-            return Err(Reason::Expired);
-        }
-        self.output.drain()?;
-        self.witness.poll()
-    }
-
-    fn stay_on_offer(&self) -> Result<(), Reason> {
-        // A shim connects before it withdraws the socket, so a claim that is under way shows at the listener.
-        let claimed = || wait_readable(&[self.offer.listener.as_fd()], Some(Instant::now()));
-        if self.offer.folder.offers(&self.offer.name) || claimed() { Ok(()) } else { Err(Reason::Stopped) }
-    }
-
-    fn weigh(&self) -> Result<(), Reason> {
-        self.stay_on_offer()?;
-        let (Offer { folder, name, .. }, memory) = (&self.offer, self.describe()?.memory_bytes);
-        let weigh = |ledger: &mut Ledger| folder.offers(name).then(|| ledger.weigh(name, memory, self.request.limits));
-        end_all(folder, Ledger::update(folder, weigh)?.unwrap_or_default());
-        Ok(())
+        self.agent.poll()?;
+        if self.post.time_left().is_zero() { Err(Reason::Expired) } else { Ok(()) }
     }
 
     fn describe(&self) -> io::Result<SpareReport> {
         let tree = descendants(std::process::id())?;
-        // A process that hides its memory, as a setuid helper does, must not hide that of the others.
+        // A process that hides its memory must not hide that of the others.
         let memory = tree.iter().filter_map(|process| Memory::of([process.pid]).ok());
         Ok(SpareReport {
-            agent: self.request.name(),
+            agent: self.request().name(),
             directory: std::env::current_dir()?.display().to_string(),
-            pid: self.keeper.tree.leader(),
+            pid: self.agent.pid(),
             processes: tree.len(),
             memory_bytes: memory.map(|memory| memory.pss_bytes).sum(),
             age_seconds: self.age().as_secs(),
-            expires_in_seconds: self.request.limits.ttl.saturating_sub(self.age()).as_secs(),
+            expires_in_seconds: self.post.time_left().as_secs(),
+            replaces: self.post.replaces.as_ref().filter(|reason| reason.is_staleness()).map(ToString::to_string),
+            session: self.agent.session_report().or_else(|| {
+                let reason = self.post.no_session.as_ref().map_or(NO_OPENING.into(), ToString::to_string);
+                self.request().makes_session.then_some(SessionReport::None(reason))
+            }),
         })
     }
 
     fn age(&self) -> Duration {
         since_boot().saturating_sub(self.started)
     }
-}
-
-impl<'a> Offer<'a> {
-    /// `None` if another spare has the slot, or `warm stop` has run since the launch.
-    fn make(planting: &Planting, folder: &'a StateFolder, slot: &'a Slot) -> Result<Option<Self>, Reason> {
-        Ledger::update(folder, |ledger| {
-            if ledger.stops != planting.stops {
-                return Err(Reason::Stopped);
-            }
-            if ledger.is_backing_off(slot, SystemTime::now()) {
-                return Err(Reason::BackingOff);
-            }
-            let key = slot.key();
-            let alive: Vec<_> = folder.sockets()?.into_iter().filter(|name| folder.connect(name).is_ok()).collect();
-            if alive.iter().any(|name| name.starts_with(&key)) {
-                return Ok(None);
-            }
-            let (name, listener) = folder.listen(slot)?;
-            end_all(folder, ledger.weigh(&name, 0, planting.request.limits));
-            Ok(Some(Self { folder, slot, name, listener }))
-        })?
-    }
-}
-
-impl Drop for Offer<'_> {
-    fn drop(&mut self) {
-        self.folder.withdraw(&self.name);
-    }
-}
-
-/// Waits for no answer: two keepers may be ending each other.
-fn end_all(folder: &StateFolder, spares: Vec<(String, Reason)>) {
-    for (name, reason) in spares {
-        let _ = folder.connect(&name).and_then(|spare| wire::send(&spare, &Question::End(reason)));
-    }
-}
-
-fn random_password() -> io::Result<String> {
-    let mut bytes = [0; 24];
-    File::open("/dev/urandom")?.read_exact(&mut bytes)?;
-    Ok(hex::encode(bytes))
 }

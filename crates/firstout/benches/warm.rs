@@ -1,6 +1,6 @@
 //! What `firstout warm` saves, and what its shim costs.
 //!
-//! `cargo bench --bench warm -- [ROUNDS] [shim | PRESET]...`; without names, all of them. Real agents need a
+//! `cargo bench --bench warm -- [ROUNDS] [shim | paths | PRESET]...`; without names, all of them. Real agents need a
 //! network with loopback only. Each round has one launch of each kind, in an order that rotates.
 
 // The tests' user, client and Provider: none of the code that is measured.
@@ -17,7 +17,7 @@ use std::os::unix::process::CommandExt;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-use testkit::{Script, real};
+use testkit::{Script, real, wait_until};
 
 use crate::client::Client;
 use crate::scene::Scene;
@@ -32,16 +32,21 @@ fn main() {
     let mut names: Vec<_> =
         arguments.iter().map(String::as_str).filter(|name| name.parse::<usize>().is_err()).collect();
     if names.is_empty() {
-        names = ["shim"].into_iter().chain(real::PRESETS).collect();
+        names = ["shim", "paths"].into_iter().chain(real::PRESETS).collect();
     }
     if names.contains(&"shim") {
         shim(rounds * SHIM_ROUNDS_EACH);
     }
-    names.retain(|name| *name != "shim");
+    if names.contains(&"paths") {
+        paths(rounds);
+    }
+    names.retain(|name| !["shim", "paths"].contains(name));
     if !names.is_empty() {
         println!("Medians of {rounds} launches each, in ms.\n");
-        println!("| Agent | Initialize, cold | hit | Factor | First output, cold | hit | Factor | Hits | Spare, MiB |");
-        println!("| --- | ---: | ---: | ---: | ---: | ---: | ---: | ---: | ---: |");
+        println!(
+            "| Agent | Options | Initialize, cold | hit | Factor | First output, cold | hit | Factor | Hits | Spare, MiB |"
+        );
+        println!("| --- | --- | ---: | ---: | ---: | ---: | ---: | ---: | ---: | ---: |");
     }
     for name in names {
         agent(name, rounds);
@@ -53,34 +58,65 @@ fn median(times: impl Iterator<Item = Duration>) -> f64 {
 }
 
 fn agent(preset: &str, rounds: usize) {
-    // Two users, so that neither the port nor the files of one agent are in the other's way.
-    let (cold_user, warm_user) = (User::of(preset), User::of(preset));
-    let cold_turn = || {
-        let mut command = cold_user.command(&cold_user.agent[0]);
-        let (client, turn) = cold_user.converse(command.args(&cold_user.agent[1..]).process_group(0));
-        cold_user.end_group(client);
+    // A user for each kind, so that neither the port nor the files of one agent are in another's way.
+    let mut users = [(); 3].map(|()| User::of(preset));
+    users[2].options.push("--session");
+    let turn = |kind: usize| {
+        let user = &users[kind];
+        if kind > 0 {
+            return user.warm_turn();
+        }
+        let (client, turn) = user.converse(user.command(&user.agent[0]).args(&user.agent[1..]).process_group(0));
+        user.end_group(client);
         turn
     };
     // Each agent's first run, which sets up its home, is not counted. It is also the miss that leaves a spare.
-    cold_turn();
-    warm_user.warm_turn();
-    let (mut cold, mut hit) = (Vec::new(), Vec::new());
+    (0..users.len()).for_each(|kind| _ = turn(kind));
+    let mut turns = [const { Vec::new() }; 3];
     for round in 0..rounds {
-        for is_cold in [round % 2 == 0, round % 2 == 1] {
-            if is_cold { cold.push(cold_turn()) } else { hit.push(warm_user.warm_turn()) }
+        for kind in (0..users.len()).map(|kind| (kind + round) % users.len()) {
+            turns[kind].push(turn(kind));
         }
     }
-    let cells = |figure: fn(&Turn) -> Duration| {
-        let [cold, hit] = [&cold, &hit].map(|turns| median(turns.iter().map(figure)));
-        format!("{cold:.0} | {hit:.1} | {:.1}", cold / hit)
-    };
-    let status = warm_user.scene.status();
-    let (hits, memory) = (&status["hits"], status["memoryBytes"].as_u64().unwrap() >> 20);
-    let (initialize, first_output) = (cells(|turn| turn.initialized), cells(|turn| turn.first_output));
-    println!("| {preset} | {initialize} | {first_output} | {hits} of {rounds} | {memory} |");
+    for (user, hit) in users.iter().zip(&turns).skip(1) {
+        let cells = |figure: fn(&Turn) -> Duration| {
+            let [cold, hit] = [&turns[0], hit].map(|turns| median(turns.iter().map(figure)));
+            format!("{cold:.0} | {hit:.1} | {:.1}", cold / hit)
+        };
+        let (status, options) = (user.scene.status(), user.options.join(" "));
+        let (hits, memory) = (&status["hits"], status["memoryBytes"].as_u64().unwrap() >> 20);
+        let (initialize, first_output) = (cells(|turn| turn.initialized), cells(|turn| turn.first_output));
+        println!("| {preset} | {options} | {initialize} | {first_output} | {hits} of {rounds} | {memory} |");
+    }
 }
 
-/// Launch to `initialize` with an agent that answers at once, watched as the preset with the longest list.
+/// Launch to `initialize` on a hit, by the number of files that the spare has read.
+fn paths(rounds: usize) {
+    println!("Medians of {rounds} hits each, in ms.\n\n| Files read | To `initialize` |\n| ---: | ---: |");
+    for folders in [0, 50, 1000] {
+        let scene = Scene::new();
+        let file = |folder: u64, name: &str| format!("work/project/src/module{folder}/file{name}.ts");
+        (0..folders * 20).for_each(|number| scene.write(&file(number / 20, &(number % 20).to_string()), "code"));
+        let start = format!("grep -r absent .; exec {}", scene.agent().shell_command());
+        let mut command = scene.warm(&[], &["sh", "-c", &start]);
+        scene.prime(&mut command);
+        let hit = |_| {
+            let since = Instant::now();
+            let mut client = Client::start(&mut command);
+            client.initialize();
+            let time = since.elapsed();
+            client.finish();
+            assert_eq!(scene.outcome(), "hit");
+            let spare = scene.spares()[0];
+            wait_until("the spare to start", || scene.config_of(spare).is_some());
+            time
+        };
+        println!("| {} | {:.2} |", folders * 20, median((0..rounds).map(hit)));
+    }
+    println!();
+}
+
+/// Launch to `initialize` with an agent that answers at once, as a preset knows it.
 fn shim(rounds: usize) {
     let scene = Scene::new();
     let command = Script::new().linked_at(&scene.path("bin/opencode")).command();

@@ -55,6 +55,8 @@ pub enum Step {
         text: String,
     },
     WaitForFile(String),
+    /// Connects to a Unix socket, if it can.
+    Connect(String),
 
     Repeat(u64, Vec<Step>),
     Forever(Vec<Step>),

@@ -1,7 +1,6 @@
 //! The process that the client starts.
 
 mod idle;
-mod keeper;
 mod relay;
 mod server;
 mod streams;

@@ -5,15 +5,14 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Child, Command};
 
-use firstout_process::Exit;
+use firstout_process::{Exit, KeeperLink, Streams};
 use rustix::process::{Pid, Signal, kill_process};
 
-use super::keeper::Keeper;
 use crate::Request;
 
 #[derive(Debug)]
 enum Process {
-    Kept(Keeper),
+    Kept(KeeperLink),
     /// Its exit shows only as the end of its output.
     Plain(Child),
 }
@@ -29,15 +28,17 @@ pub(super) struct Server {
 
 impl Server {
     pub(super) fn start(request: &Request) -> io::Result<Self> {
-        let (process, streams) = if let Ok((keeper, streams)) = Keeper::start(request.server()) {
+        let (process, streams) = if let Ok((keeper, streams)) = start_kept(request.server()) {
             (Process::Kept(keeper), streams)
         } else {
             // The child would inherit the blocked signals. From now on they end the shim, and so the server's input.
             firstout_process::unblock_signals()?;
             let mut command = request.server();
-            let streams = connect(&mut command)?;
+            let streams = Streams::connect(&mut command)?;
             (Process::Plain(command.spawn()?), streams)
         };
+        let Streams { stdin, outputs: [(stdout, _), (stderr, _)] } = streams;
+        let streams = [stdin, stdout, stderr];
         for stream in &streams {
             rustix::io::ioctl_fionbio(stream, true)?;
         }
@@ -56,7 +57,8 @@ impl Server {
     /// Blocks until the server has exited.
     pub(super) fn exit(&mut self) -> Exit {
         match &mut self.process {
-            Process::Kept(keeper) => keeper.exit(),
+            // A keeper that was killed takes the server with it.
+            Process::Kept(keeper) => keeper.next_exit().unwrap_or(Exit::Signal(Signal::KILL.as_raw())),
             Process::Plain(child) => {
                 self.stdin = None;
                 let status = child.wait().unwrap_or_default();
@@ -87,9 +89,8 @@ impl Server {
     }
 }
 
-/// Gives `command` a pipe for each standard stream, and returns their other ends.
-pub(super) fn connect(command: &mut Command) -> io::Result<[OwnedFd; 3]> {
-    let (stdin, stdout, stderr) = (io::pipe()?, io::pipe()?, io::pipe()?);
-    command.stdin(stdin.0).stdout(stdout.1).stderr(stderr.1);
-    Ok([stdin.1.into(), stdout.0.into(), stderr.0.into()])
+fn start_kept(server: Command) -> io::Result<(KeeperLink, Streams)> {
+    let keeper = KeeperLink::fork(server)?;
+    let streams = keeper.take_streams().inspect_err(|_| keeper.end_tree())?;
+    Ok((keeper, streams))
 }

@@ -4,15 +4,15 @@ use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::time::Duration;
 
-use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::UnixStream;
-use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf, pipe};
+use tokio::net::unix::pipe;
 use tokio::process::{Child, Command};
 
-use super::protocol::{Cleanup, Exit, Launch, Order, Report, line};
-use crate::Scratch;
+use super::protocol::{Cleanup, Exit, Launch, Order, Report};
 use crate::helper::Role;
 use crate::linux::descriptors;
+use crate::{Scratch, wire};
 
 /// The target's standard streams. Keep reading until the tree is gone, or a dying process may block.
 #[derive(Debug)]
@@ -28,8 +28,9 @@ pub struct Keeper {
     guard: Child,
     pid: u32,
     grace: Duration,
-    orders: OwnedWriteHalf,
-    reports: Lines<BufReader<OwnedReadHalf>>,
+    socket: UnixStream,
+    /// What has arrived of the next reports.
+    unread: Vec<u8>,
     exit: Option<Exit>,
     cleanup: Option<Cleanup>,
 }
@@ -46,9 +47,8 @@ impl Keeper {
 
         let guard = Command::from(Role::Keeper.command()).stdin(OwnedFd::from(theirs)).spawn()?;
         ours.set_nonblocking(true)?;
-        let (reports, orders) = UnixStream::from_std(ours)?.into_split();
-        let reports = BufReader::new(reports).lines();
-        let mut keeper = Self { guard, pid: 0, grace: launch.grace, orders, reports, exit: None, cleanup: None };
+        let (socket, unread) = (UnixStream::from_std(ours)?, Vec::new());
+        let mut keeper = Self { guard, pid: 0, grace: launch.grace, socket, unread, exit: None, cleanup: None };
         keeper.order(&Order::Prepare(launch)).await?;
         keeper.next_report().await?;
         let pipes = Pipes {
@@ -110,19 +110,22 @@ impl Keeper {
     }
 
     async fn order(&mut self, order: &Order) -> io::Result<()> {
-        self.orders.write_all(&line(order)).await
+        self.socket.write_all(&wire::encode(order)?).await
     }
 
     async fn next_report(&mut self) -> io::Result<Report> {
-        let line = self.reports.next_line().await?.ok_or_else(|| io::Error::other("the keeper process ended"))?;
-        let report = serde_json::from_str(&line)?;
+        let report = loop {
+            if let Some(report) = wire::take(&mut self.unread)? {
+                break report;
+            }
+            if self.socket.read_buf(&mut self.unread).await? == 0 {
+                return Err(io::Error::other("the keeper process ended"));
+            }
+        };
         match &report {
             Report::Ready(pid) => self.pid = *pid,
             Report::Exited(exit) => self.exit = Some(*exit),
-            Report::Stopped(cleanup) => {
-                self.exit = self.exit.or(cleanup.leader_exit);
-                self.cleanup = Some(cleanup.clone());
-            }
+            Report::Stopped(cleanup) => self.cleanup = Some(cleanup.clone()),
             _ => {}
         }
         Ok(report)

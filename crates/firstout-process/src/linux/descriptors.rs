@@ -1,9 +1,11 @@
-//! Passes open descriptors over a Unix socket, attached to one byte, and closes inherited ones.
+//! Passes open descriptors over a Unix socket, attached to one byte, closes inherited ones, and lists a tree's.
 
 use std::fs;
 use std::io::{self, IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
 use std::os::fd::{BorrowedFd, OwnedFd, RawFd};
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
 
 use rustix::net::{
     RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage, SendFlags,
@@ -11,7 +13,7 @@ use rustix::net::{
 
 const SPACE: usize = rustix::cmsg_space!(ScmRights(4));
 
-pub fn send(socket: BorrowedFd<'_>, descriptors: &[BorrowedFd<'_>]) -> io::Result<()> {
+pub(crate) fn send(socket: BorrowedFd<'_>, descriptors: &[BorrowedFd<'_>]) -> io::Result<()> {
     let mut space = [MaybeUninit::uninit(); SPACE];
     let mut control = SendAncillaryBuffer::new(&mut space);
     if !control.push(SendAncillaryMessage::ScmRights(descriptors)) {
@@ -21,7 +23,7 @@ pub fn send(socket: BorrowedFd<'_>, descriptors: &[BorrowedFd<'_>]) -> io::Resul
     Ok(())
 }
 
-pub fn receive(socket: BorrowedFd<'_>) -> io::Result<Vec<OwnedFd>> {
+pub(crate) fn receive(socket: BorrowedFd<'_>) -> io::Result<Vec<OwnedFd>> {
     let mut space = [MaybeUninit::uninit(); SPACE];
     let mut control = RecvAncillaryBuffer::new(&mut space);
     rustix::net::recvmsg(socket, &mut [IoSliceMut::new(&mut [0])], &mut control, RecvFlags::CMSG_CLOEXEC)?;
@@ -32,6 +34,15 @@ pub fn receive(socket: BorrowedFd<'_>) -> io::Result<Vec<OwnedFd>> {
         }
     }
     Ok(descriptors)
+}
+
+/// What the descendants of `ancestor` hold open for writing.
+pub fn files_open_for_writing(ancestor: u32) -> impl Iterator<Item = PathBuf> {
+    let processes = super::table::descendants(ancestor).unwrap_or_default().into_iter();
+    let links = processes.flat_map(|process| fs::read_dir(format!("/proc/{}/fd", process.pid))).flatten().flatten();
+    // A descriptor's link has the mode that it was opened with.
+    let writable = links.filter(|link| link.metadata().is_ok_and(|it| it.mode() & libc::S_IWUSR != 0));
+    writable.flat_map(|link| link.path().read_link())
 }
 
 /// Closes `first` and every descriptor above it.

@@ -1,15 +1,20 @@
-//! Stops a tree at each system call, to refuse some deletions. Unlike a seccomp filter, it can be taken off again.
+//! Stops a tree at each system call, and tells an observer what the call would do. Unlike a seccomp filter, it can be
+//! taken off again.
 
+mod act;
 mod call;
+mod files;
+mod sockets;
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::io;
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
 
 use libc::{c_int, c_long};
 
-use self::call::Call;
+pub use self::act::{Act, Observer, SharedObserver, Use, Verdict};
+use self::call::{Call, Stop};
+use self::sockets::Sockets;
 use super::check;
 
 const OPTIONS: c_int = libc::PTRACE_O_TRACESYSGOOD
@@ -19,13 +24,12 @@ const OPTIONS: c_int = libc::PTRACE_O_TRACESYSGOOD
     | libc::PTRACE_O_TRACEEXEC;
 const SYSTEM_CALL_STOP: c_int = libc::SIGTRAP | 0x80;
 
-/// Says whether the tree may delete the file or folder at an absolute path.
-pub type MayDelete = Box<dyn Fn(&Path) -> bool>;
-
 pub(super) struct Tracer {
     /// `None` once the tree is being released.
-    may_delete: Option<MayDelete>,
-    threads: HashSet<u32>,
+    observer: Option<SharedObserver>,
+    /// Each thread, with what the observer has allowed it to do in the call that it is in.
+    threads: HashMap<u32, Vec<Act>>,
+    sockets: Sockets,
     fault: Option<io::Error>,
 }
 
@@ -36,33 +40,34 @@ impl Tracer {
     }
 
     /// Takes over a child that has called [`Tracer::stop_at_exec`]. On an error the child has not run.
-    pub(super) fn attach(child: u32, may_delete: MayDelete) -> io::Result<Self> {
+    pub(super) fn attach(child: u32, observer: SharedObserver) -> io::Result<Self> {
         // Only a seized thread can be interrupted, and so released at any time. The child stays stopped in between.
         wait_for_stop(child)?;
-        require_plain_program(child)?;
+        check_program(child, &observer)?;
         request(libc::PTRACE_DETACH, child, libc::SIGSTOP)?;
         wait_for_stop(child)?;
         request(libc::PTRACE_SEIZE, child, OPTIONS)?;
         send(child, libc::SIGCONT);
-        Ok(Self { may_delete: Some(may_delete), threads: HashSet::from([child]), fault: None })
+        let threads = HashMap::from([(child, Vec::new())]);
+        Ok(Self { observer: Some(observer), threads, sockets: Sockets::default(), fault: None })
     }
 
     /// Lets a stopped thread go on. `status` is what `waitid` said of it.
     pub(super) fn resume(&mut self, thread: u32, status: c_int) {
         let (signal, event) = (status & 0xFF, status >> 8);
         let arriving_signal = if event == 0 && signal != SYSTEM_CALL_STOP { signal } else { 0 };
-        let Some(may_delete) = &self.may_delete else {
+        let Some(observer) = self.observer.clone() else {
             let _ = request(libc::PTRACE_DETACH, thread, arriving_signal);
             return self.forget(thread);
         };
-        self.threads.insert(thread);
+        self.threads.entry(thread).or_default();
         let checked = match event {
-            libc::PTRACE_EVENT_EXEC => require_plain_program(thread),
-            0 if signal == SYSTEM_CALL_STOP => check_call(thread, may_delete),
+            libc::PTRACE_EVENT_EXEC => check_program(thread, &observer),
+            0 if signal == SYSTEM_CALL_STOP => self.check_call(thread, &observer),
             _ => Ok(()),
         };
         // A thread that was killed meanwhile makes no call.
-        if let Some(fault) = checked.err().filter(|error| error.raw_os_error() != Some(libc::ESRCH)) {
+        if let Some(fault) = checked.err().filter(|_| is_stopped(thread)) {
             send(thread, libc::SIGKILL);
             self.fault.get_or_insert(fault);
         }
@@ -70,14 +75,64 @@ impl Tracer {
         let _ = request(if is_job_stop { libc::PTRACE_LISTEN } else { libc::PTRACE_SYSCALL }, thread, arriving_signal);
     }
 
+    fn check_call(&mut self, thread: u32, observer: &SharedObserver) -> io::Result<()> {
+        let call = match Stop::of(thread)? {
+            Stop::Entry(call) => call,
+            Stop::Exit(result) => {
+                self.finish_call(thread, result);
+                return Ok(());
+            }
+        };
+        // A ring works on files without a system call. Programs do without one, as they must in most containers.
+        if call.number == libc::SYS_io_uring_setup {
+            return call.skip(libc::ENOSYS);
+        }
+        let acts = match self.acts_of(&call) {
+            Ok(acts) => acts,
+            // The call names a descriptor that is not open, or memory that is not there. The kernel would refuse it
+            // too, unless another thread put that right just now, and then the call would go unseen.
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return call.skip(libc::EBADF),
+            Err(error) if error.raw_os_error() == Some(libc::EFAULT) => return call.skip(libc::EFAULT),
+            Err(error) => return Err(io::Error::new(error.kind(), format!("a process hides its calls: {error}"))),
+        };
+        for act in acts {
+            let verdict = observer.borrow_mut().before(&act);
+            if let Verdict::Skip(errno) = verdict {
+                self.finish_call(thread, None);
+                return call.skip(errno);
+            }
+            self.threads.entry(thread).or_default().push(act);
+        }
+        Ok(())
+    }
+
+    fn acts_of(&mut self, call: &Call) -> io::Result<Vec<Act>> {
+        match self.sockets.acts_of(call)? {
+            Some(acts) => Ok(acts),
+            None => files::acts_of(call),
+        }
+    }
+
+    fn finish_call(&mut self, thread: u32, result: Option<u64>) {
+        let (Some(acts), Some(observer)) = (self.threads.get_mut(&thread), &self.observer) else { return };
+        for act in acts.drain(..) {
+            observer.borrow_mut().after(&act, result);
+        }
+    }
+
     pub(super) fn forget(&mut self, thread: u32) {
+        self.finish_call(thread, None);
         self.threads.remove(&thread);
     }
 
     /// Makes every thread stop. Each is detached when it is resumed, before it can make another call.
     pub(super) fn begin_release(&mut self) {
-        self.may_delete = None;
-        self.threads.retain(|&thread| request(libc::PTRACE_INTERRUPT, thread, 0).is_ok());
+        self.observer = None;
+        self.threads.retain(|&thread, _| request(libc::PTRACE_INTERRUPT, thread, 0).is_ok());
+    }
+
+    pub(super) fn is_observed(&self) -> bool {
+        self.observer.is_some()
     }
 
     pub(super) fn has_threads(&self) -> bool {
@@ -95,24 +150,19 @@ impl std::fmt::Debug for Tracer {
     }
 }
 
-fn check_call(thread: u32, may_delete: &MayDelete) -> io::Result<()> {
-    let Some(call) = Call::entered_by(thread)? else { return Ok(()) };
-    // A ring deletes without a system call. Programs do without one, as they must in most containers.
-    if call.opens_ring() {
-        return call.fail_with(libc::ENOSYS);
+/// For a process that has loaded a program, and run none of it yet.
+fn check_program(process: u32, observer: &SharedObserver) -> io::Result<()> {
+    require_plain_program(process)?;
+    for act in files::loaded_by(process)? {
+        if observer.borrow_mut().before(&act) != Verdict::Allow {
+            return Err(io::Error::other("it ran a program that it may not"));
+        }
     }
-    let path = match call.deleted_path() {
-        // The descriptor that the path starts from is not open.
-        Err(error) if error.kind() == io::ErrorKind::NotFound => return call.fail_with(libc::EBADF),
-        path => path?,
-    };
-    let Some(path) = path else { return Ok(()) };
-    let real = || Some(path.parent()?.canonicalize().ok()?.join(path.file_name()?));
-    if may_delete(&path) && real().is_none_or(|real| may_delete(&real)) {
-        return Ok(());
-    }
-    // Cleanup code takes this for a file that someone else has deleted, and goes on without a word.
-    call.fail_with(libc::ENOENT)
+    Ok(())
+}
+
+fn is_stopped(thread: u32) -> bool {
+    request(libc::PTRACE_SETOPTIONS, thread, OPTIONS).is_ok()
 }
 
 /// A traced program gains no privilege, and would go on without it after its release.

@@ -14,14 +14,14 @@ use rustix::process::{Pid, Signal};
 
 use super::signals::{self, SignalQueue};
 use super::table::{self, Process};
-use super::tracer::{MayDelete, Tracer};
+use super::tracer::{SharedObserver, Tracer};
 use super::{check, guard, wait_readable};
 use crate::{Cleanup, Exit};
 
 /// How often a stop asks whether to hurry, and a kill looks for newly adopted children.
 const LOOK_AGAIN: Duration = Duration::from_millis(25);
-/// How many stops of traced threads one poll attends to, so that a busy tree leaves its keeper time for the rest.
-const STOPS_AT_ONCE: usize = 64;
+/// For how long one poll attends to traced threads, so that a busy tree leaves its keeper time for the rest.
+const TRACING_SLICE: Duration = Duration::from_millis(1);
 /// How long a release waits for a thread that cannot stop yet. A later poll detaches that one.
 const RELEASE_PATIENCE: Duration = Duration::from_millis(100);
 
@@ -69,13 +69,13 @@ impl Tree {
         Ok(Self { leader: command.spawn()?.id(), exit: None, leader_reaped: false, child_events, tracer: None })
     }
 
-    /// As [`Tree::spawn`], but a deletion that `may_delete` refuses fails as if the file were gone already.
+    /// As [`Tree::spawn`], but `observer` is asked before each call that concerns a file or another process's socket.
     /// The tree runs only while it is polled, until [`Tree::stop_tracing`]. It fails where tracing is not allowed.
-    pub fn spawn_traced(mut command: Command, may_delete: MayDelete) -> io::Result<Self> {
+    pub fn spawn_traced(mut command: Command, observer: SharedObserver) -> io::Result<Self> {
         // SAFETY: the function makes one system call.
         unsafe { command.pre_exec(Tracer::stop_at_exec) };
         let mut tree = Self::spawn(command)?;
-        let tracer = Tracer::attach(tree.leader, may_delete).inspect_err(|_| while !tree.kill(LOOK_AGAIN) {})?;
+        let tracer = Tracer::attach(tree.leader, observer).inspect_err(|_| while !tree.kill(LOOK_AGAIN) {})?;
         tree.tracer = Some(tracer);
         Ok(tree)
     }
@@ -190,10 +190,18 @@ impl Tree {
     fn take_events(&mut self) {
         self.child_events.take();
         let Some(tracer) = &mut self.tracer else { return };
-        for _ in 0..STOPS_AT_ONCE {
+        let (end, mut is_busy) = (Instant::now() + TRACING_SLICE, false);
+        while Instant::now() < end {
             match wait(None, libc::WSTOPPED) {
-                Ok(Some((thread, Event::Trapped(status)))) => tracer.resume(thread, status),
+                Ok(Some((thread, Event::Trapped(status)))) => {
+                    tracer.resume(thread, status);
+                    is_busy = tracer.is_observed();
+                }
                 Ok(Some(_)) => {}
+                // The next stop is microseconds away. A round of the keeper's whole loop would cost more.
+                Ok(None) if is_busy && wait_readable(&[self.child_events.as_fd()], Some(end)) => {
+                    self.child_events.take();
+                }
                 Ok(None) | Err(_) => return,
             }
         }

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, PipeReader, PipeWriter};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 use std::time::Instant;
 
 use firstout_acp::{Side, Tap};
@@ -12,22 +12,45 @@ use firstout_process::wait_readable;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 
+use super::resumption::{Resumption, Splicer};
+use crate::opening::OpeningFinder;
+use crate::respawner::{Cue, Respawner};
+
 const CHUNK: usize = 64 << 10;
 
 /// What the relay knows of the three streams.
-pub(super) struct Traffic {
+pub(crate) struct Traffic {
     tap: Mutex<Tap>,
     /// For each stream. `None` while the client is slow to take a write, which is no silence of the agent's.
     last_moved: Mutex<[Option<Instant>; 3]>,
     stdout_is_closed: AtomicBool,
+    first_input: OnceLock<Instant>,
+    opening: Option<Mutex<OpeningFinder>>,
+    pub(super) respawner: Respawner,
 }
 
 impl Traffic {
-    pub(super) fn new() -> Self {
+    pub(crate) fn new(respawner: Respawner, finds_opening: bool) -> Self {
         Self {
             tap: Mutex::default(),
             last_moved: Mutex::new([Some(Instant::now()); 3]),
             stdout_is_closed: false.into(),
+            first_input: OnceLock::new(),
+            opening: finds_opening.then(Mutex::default),
+            respawner,
+        }
+    }
+
+    pub(super) fn catch_up(&self, resumption: &Resumption) {
+        self.find_opening(&resumption.answered);
+        if !resumption.unanswered.is_empty() {
+            self.note(Standard::Input, &resumption.unanswered, Some(Instant::now()));
+        }
+    }
+
+    fn find_opening(&self, input: &[u8]) {
+        if let Some(opening) = self.opening.as_ref().and_then(|finder| lock(finder).observe(input)) {
+            self.respawner.tell(&Cue::Opened(opening));
         }
     }
 
@@ -50,8 +73,20 @@ impl Traffic {
     fn note(&self, stream: Standard, bytes: &[u8], last_moved: Option<Instant>) {
         lock(&self.last_moved)[stream as usize] = last_moved;
         match stream {
-            Standard::Input => self.tap().observe(Side::Client, bytes),
-            Standard::Output => self.tap().observe(Side::Agent, bytes),
+            Standard::Input => {
+                self.first_input.get_or_init(Instant::now);
+                self.tap().observe(Side::Client, bytes);
+                self.find_opening(bytes);
+            }
+            Standard::Output => {
+                let mut tap = self.tap();
+                let had_answered = tap.has_answered(Side::Agent);
+                tap.observe(Side::Agent, bytes);
+                // Before the client has the answer, and may kill us.
+                if let Some(since) = self.first_input.get().filter(|_| !had_answered && tap.has_answered(Side::Agent)) {
+                    self.respawner.tell(&Cue::Answered(since.elapsed()));
+                }
+            }
             Standard::Error => {}
         }
     }
@@ -94,26 +129,40 @@ impl Standard {
     }
 }
 
+/// What goes to the agent before the client is read.
+pub(super) struct Backlog {
+    pub(super) replay: Vec<u8>,
+    /// Ends when the agent has answered that.
+    pub(super) is_behind: PipeReader,
+    pub(super) unsent: Vec<u8>,
+}
+
 /// `open` is dropped when the client has closed its end, even if the agent has yet to read all that came before.
-pub(super) fn start_input(agent: OwnedFd, traffic: Arc<Traffic>, open: PipeWriter) -> io::Result<()> {
+pub(super) fn start_input(agent: OwnedFd, backlog: Backlog, traffic: Arc<Traffic>, open: PipeWriter) -> io::Result<()> {
     // This end of the agent's pipe is ours alone.
     rustix::io::ioctl_fionbio(&agent, true)?;
     let pump = move || {
         let (client, mut open) = (Standard::Input.descriptor(), Some(open));
-        let mut buffer = vec![0; CHUNK];
-        while let Some(bytes) = read(client, &mut buffer) {
-            traffic.note(Standard::Input, bytes, Some(Instant::now()));
-            let written = write_all(agent.as_fd(), bytes, || {
-                let mut waits = [PollFd::new(&agent, PollFlags::OUT), PollFd::new(&client, firstout_process::HANG_UP)];
-                let _ = poll(&mut waits[..if open.is_some() { 2 } else { 1 }], None);
-                if !waits[1].revents().is_empty() {
-                    open = None;
-                }
-            });
-            if !written {
-                Standard::Input.close();
-                break;
+        let mut wait_for = |awaited: PollFd<'_>| {
+            let mut waits = [awaited, PollFd::new(&client, firstout_process::HANG_UP)];
+            let _ = poll(&mut waits[..if open.is_some() { 2 } else { 1 }], None);
+            if !waits[1].revents().is_empty() {
+                open = None;
             }
+        };
+        let room = || PollFd::new(&agent, PollFlags::OUT);
+        write_all(agent.as_fd(), &backlog.replay, || wait_for(room()));
+        while !super::is_ready(&backlog.is_behind) {
+            wait_for(PollFd::new(&backlog.is_behind, PollFlags::IN));
+        }
+        let mut flowing = write_all(agent.as_fd(), &backlog.unsent, || wait_for(room()));
+        let mut buffer = vec![0; CHUNK];
+        while flowing && let Some(bytes) = read(client, &mut buffer) {
+            traffic.note(Standard::Input, bytes, Some(Instant::now()));
+            flowing = write_all(agent.as_fd(), bytes, || wait_for(room()));
+        }
+        if !flowing {
+            Standard::Input.close();
         }
     };
     std::thread::Builder::new().spawn(pump).map(drop)
@@ -122,11 +171,15 @@ pub(super) fn start_input(agent: OwnedFd, traffic: Arc<Traffic>, open: PipeWrite
 pub(super) fn start_output(
     (agent, held): (OwnedFd, Vec<u8>),
     client: Standard,
+    mut splicer: Splicer,
     traffic: Arc<Traffic>,
     gates: Arc<Gates>,
 ) -> io::Result<()> {
     let pump = move || {
         let deliver = |bytes: &[u8]| {
+            if bytes.is_empty() {
+                return true;
+            }
             let sink = client.descriptor();
             traffic.note(client, bytes, None);
             let written = write_all(sink, bytes, || _ = poll(&mut [PollFd::new(&sink, PollFlags::OUT)], None));
@@ -134,12 +187,14 @@ pub(super) fn start_output(
             written
         };
         let mut buffer = vec![0; CHUNK];
-        let mut flowing = held.is_empty() || deliver(&held);
+        let mut flowing = deliver(&splicer.pass(&held));
         drop(held);
         while flowing {
             while !wait_readable(&[agent.as_fd(), gates.tree_alive.as_fd()], None) {}
-            flowing = super::is_ready(&agent) && read(agent.as_fd(), &mut buffer).is_some_and(deliver);
+            flowing = super::is_ready(&agent)
+                && read(agent.as_fd(), &mut buffer).is_some_and(|bytes| deliver(&splicer.pass(bytes)));
         }
+        deliver(&splicer.take_line());
         traffic.stdout_is_closed.fetch_or(client == Standard::Output, Ordering::SeqCst);
         client.close();
     };

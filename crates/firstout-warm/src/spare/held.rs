@@ -1,15 +1,13 @@
 //! What a spare writes before it is claimed, read so that it never blocks and kept for its client.
 
 use std::collections::VecDeque;
-use std::io::{self, PipeReader, Read};
-use std::os::fd::{AsFd, BorrowedFd};
-use std::os::unix::net::UnixStream;
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::time::Instant;
 
-use firstout_process::wait_readable;
+use firstout_process::{Streams, wait_readable};
 
 use crate::Reason;
-use crate::keeper::Streams;
 
 /// For each stream. Past it, stderr loses its oldest bytes; stdout is protocol and cannot, so the spare ends.
 const LIMIT_MIB: usize = 4;
@@ -34,33 +32,45 @@ impl HeldOutput {
     }
 
     pub(super) fn open_streams(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
-        let both = [(&self.stdout, &self.streams.stdout), (&self.stderr, &self.streams.stderr)];
-        both.into_iter().filter(|(held, _)| !held.ended).map(|(_, pipe)| pipe.as_fd())
+        let both = [&self.stdout, &self.stderr].into_iter().zip(&self.streams.outputs);
+        both.filter(|(held, _)| !held.ended).map(|(_, (pipe, _))| pipe.as_fd())
     }
 
     pub(super) fn drain(&mut self) -> Result<(), Reason> {
-        self.stdout.read_once(&self.streams.stdout)?;
-        self.stderr.read_once(&self.streams.stderr)?;
+        self.stdout.read_once(&self.streams.outputs[0].0)?;
+        self.stderr.read_once(&self.streams.outputs[1].0)?;
         if self.stdout.dropped > 0 { Err(Reason::TooMuchOutput(LIMIT_MIB)) } else { Ok(()) }
     }
 
-    pub(super) fn hand_over(mut self, shim: &UnixStream) -> io::Result<()> {
+    pub(super) fn stdout(&mut self) -> &[u8] {
+        self.stdout.bytes.make_contiguous()
+    }
+
+    /// Never blocks, since a traced agent reads only while its keeper attends to it.
+    pub(super) fn send(&self, line: &[u8]) -> Result<(), Reason> {
+        let written = rustix::io::ioctl_fionbio(&self.streams.stdin, true)
+            .and_then(|()| rustix::io::write(&self.streams.stdin, line));
+        if written == Ok(line.len()) { Ok(()) } else { Err(Reason::NoSession("the agent takes no input".into())) }
+    }
+
+    pub(super) fn into_streams(mut self) -> Streams {
         let mut stderr = match self.stderr.dropped {
             0 => Vec::new(),
             dropped => format!("firstout warm: dropped the first {dropped} bytes of the spare's stderr\n").into_bytes(),
         };
         stderr.extend(self.stderr.bytes);
-        self.streams.hand_over(shim, self.stdout.bytes.make_contiguous(), &stderr)
+        (self.streams.outputs[0].1, self.streams.outputs[1].1) = (self.stdout.bytes.into(), stderr);
+        self.streams
     }
 }
 
 impl Held {
-    fn read_once(&mut self, mut pipe: &PipeReader) -> io::Result<()> {
+    fn read_once(&mut self, pipe: &OwnedFd) -> io::Result<()> {
         if self.ended || !wait_readable(&[pipe.as_fd()], Some(Instant::now())) {
             return Ok(());
         }
         let mut buffer = vec![0; 64 << 10];
-        let count = pipe.read(&mut buffer)?;
+        let count = rustix::io::read(pipe, &mut buffer)?;
         let excess = (self.bytes.len() + count).saturating_sub(LIMIT);
         self.bytes.drain(..excess);
         self.bytes.extend(&buffer[..count]);

@@ -1,12 +1,11 @@
-//! The files that an agent may have read at its start, and whether they are still as they were.
+//! The paths that a spare has touched, and whether they are still as they were.
 
-mod list;
-mod mentions;
+mod files;
+mod ignore;
+mod look;
 mod pattern;
-mod state;
-mod witness;
 
-pub(crate) use list::WatchList;
-pub use list::Watched;
-pub(crate) use pattern::{Context, Environment};
-pub(crate) use witness::Witness;
+pub(crate) use files::{FileWatch, Interest, NodeId};
+pub(crate) use ignore::Globs;
+pub(crate) use look::{Identity, Look};
+pub(crate) use pattern::Context;

@@ -1,57 +1,49 @@
-//! Patterns for paths: `~/a`, `$VARIABLE/a`, `./a`, and `.../a` for `a` in this directory and all above it.
+//! The directory and variables that give a pattern for a path its meaning, and a path its pattern.
 
-use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
-use std::path::{Component, Path, PathBuf};
+use std::io;
+use std::path::{Path, PathBuf};
 
-pub(crate) type Environment = BTreeMap<OsString, OsString>;
+use firstout_targets::PatternContext;
 
-#[derive(Debug)]
+use crate::environment::Environment;
+
+#[derive(Debug, Clone)]
 pub(crate) struct Context {
     pub(crate) environment: Environment,
     pub(crate) directory: PathBuf,
 }
 
-/// The variable that a pattern starts with.
-pub(super) fn variable(pattern: &Path) -> Option<&str> {
-    let name = pattern.iter().next()?.to_str()?.strip_prefix('$')?;
-    Some(name.strip_prefix('{').and_then(|name| name.strip_suffix('}')).unwrap_or(name))
-}
-
 impl Context {
-    /// Absolute paths. None if the pattern's variable is unset or empty.
-    pub(crate) fn expand(&self, pattern: &Path) -> Vec<PathBuf> {
-        let rest = || pattern.components().skip(1);
-        if let Some(name) = variable(pattern) {
-            let value = self.environment.get(OsStr::new(name)).filter(|value| !value.is_empty());
-            value.and_then(|value| self.locate(Path::new(value))).map(|base| join(&base, rest())).into_iter().collect()
-        } else if pattern.starts_with("...") {
-            self.directory.ancestors().map(|folder| join(folder, rest())).collect()
-        } else {
-            self.locate(pattern).into_iter().collect()
-        }
+    pub(crate) fn here() -> io::Result<Self> {
+        Ok(Self { environment: std::env::vars_os().collect(), directory: std::env::current_dir()? })
     }
 
-    pub(crate) fn locate(&self, path: &Path) -> Option<PathBuf> {
-        let joined = match path.strip_prefix("~") {
-            Ok(rest) => {
-                let home = self.environment.get(OsStr::new("HOME")).filter(|home| !home.is_empty());
-                home.map(PathBuf::from).or_else(std::env::home_dir)?.join(rest)
-            }
-            Err(_) => self.directory.join(path),
+    /// The pattern for a real path. It starts from the nearest folder that has a name, and so holds no variable's value.
+    pub(crate) fn abbreviate(&self, path: &Path) -> String {
+        let variables = self.environment.iter().filter(|(_, value)| Path::new(value).is_absolute());
+        let variables = variables.filter(|(name, _)| *name != "OLDPWD" && *name != "_");
+        let named = variables.map(|(name, value)| {
+            let start = if name == "HOME" { "~".into() } else { format!("${}", name.display()) };
+            (start, Path::new(value).canonicalize().unwrap_or(value.into()))
+        });
+        let starts = [(".".to_owned(), self.directory.clone())].into_iter().chain(named);
+        let pattern = |(start, folder): (String, PathBuf)| {
+            let rest = path.strip_prefix(&folder).ok().filter(|_| folder.parent().is_some())?;
+            Some((rest.iter().count(), start.len(), Path::new(&start).iter().chain(rest).collect::<PathBuf>()))
         };
-        Some(joined.components().collect())
+        starts.filter_map(pattern).min().map_or(path.into(), |(_, _, pattern)| pattern).display().to_string()
     }
 }
 
-/// Here `..` drops the last name, which may be a file's.
-fn join<'a>(base: &Path, rest: impl Iterator<Item = Component<'a>>) -> PathBuf {
-    rest.fold(base.into(), |mut path: PathBuf, part| {
-        if part != Component::ParentDir || !path.pop() {
-            path.push(part);
-        }
-        path
-    })
+impl PatternContext for Context {
+    fn directory(&self) -> &Path {
+        &self.directory
+    }
+
+    fn value(&self, variable: &str) -> Option<OsString> {
+        self.environment.get(OsStr::new(variable)).cloned()
+    }
 }
 
 #[cfg(test)]

@@ -10,16 +10,19 @@ use std::time::Duration;
 
 use firstout_warm::{Limits, Request};
 
+const USUAL_MAX_SPARES: usize = 4;
+
 const EXAMPLES: &str = "\
 Examples:
   firstout warm -- gemini --acp
-  firstout warm --watch ~/.config/my-agent --watch .../AGENTS.md -- my-agent
+  firstout warm --session -- claude-agent-acp
+  firstout warm --spares 3 --ignore-env TMUX_PANE -- my-agent
   firstout warm status";
 
 /// Start an agent from a spare that was started earlier
 ///
 /// Put it before the agent's command in your editor. The first launch in a project starts cold and leaves a
-/// spare for the next. A spare is used once, and only if nothing that the agent may have read has changed.
+/// spare for the next. A spare is used once, and only if nothing that it has read has changed.
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES, args_conflicts_with_subcommands = true, subcommand_negates_reqs = true)]
 pub(crate) struct Args {
@@ -30,9 +33,26 @@ pub(crate) struct Args {
     /// How long an unused spare lives, such as 90s or 2h
     #[arg(long, value_name = "DURATION", default_value = "30m", value_parser = parse_ttl)]
     ttl: Duration,
-    /// How many spares may wait, over all projects and agents
-    #[arg(long, value_name = "N", default_value = "4")]
-    max_spares: NonZero<usize>,
+    /// Make the next session in advance too. That runs start hooks and MCP servers early
+    #[arg(long)]
+    session: bool,
+    /// A path whose changes do not matter to the agent
+    ///
+    /// It starts as a path for --watch does, or with **/ for any folder, and may hold * and ?.
+    #[arg(long, value_name = "PATH")]
+    ignore: Vec<String>,
+    /// A variable that may differ between launches. A spare is started without it
+    #[arg(long, value_name = "NAME")]
+    ignore_env: Vec<OsString>,
+    /// Use a spare for 5 minutes after it has asked the network, a keyring or another service
+    #[arg(long)]
+    trust_services: bool,
+    /// How many spares wait for this command, for launches side by side
+    #[arg(long, value_name = "N", default_value = "1", value_parser = clap::value_parser!(u8).range(1..=64))]
+    spares: u8,
+    /// How many spares may wait, over all projects and agents [default: 4, or --spares if that is more]
+    #[arg(long, value_name = "N")]
+    max_spares: Option<NonZero<usize>>,
     /// How much memory they may hold together
     #[arg(long, value_name = "MIB", default_value = "2048")]
     max_memory: NonZero<u32>,
@@ -40,10 +60,9 @@ pub(crate) struct Args {
 
 #[derive(clap::Args)]
 struct AgentArgs {
-    /// A file or folder that the agent reads at its start, present or not
+    /// A file or folder that counts even if the spare has not read it, present or not
     ///
-    /// Needed for an agent without a preset. It may start with ~/ or $VARIABLE/, or with .../ to mean the
-    /// current directory and each one above it.
+    /// It may start with ~/ or $VARIABLE/, or with .../ to mean the current directory and each one above it.
     #[arg(long, value_name = "PATH")]
     watch: Vec<std::path::PathBuf>,
     /// The agent's command
@@ -53,7 +72,7 @@ struct AgentArgs {
 
 #[derive(clap::Subcommand)]
 enum Action {
-    /// Show the spares, their memory, the hits, and each miss's reason
+    /// Show the hit rate, the time saved, the spares, and each miss's reason
     #[command(after_help = "Example:\n  firstout warm status --json")]
     Status {
         /// Print JSON
@@ -63,7 +82,7 @@ enum Action {
     /// End every spare. Agents in use run on, and leave none
     #[command(after_help = "Example:\n  firstout warm stop")]
     Stop,
-    /// List the paths that a spare of this command would depend on
+    /// List the paths that the waiting spare of this command depends on
     #[command(after_help = "Example:\n  firstout warm files -- gemini --acp")]
     Files(AgentArgs),
     #[command(name = firstout_warm::HELPER_SUBCOMMAND, hide = true)]
@@ -77,10 +96,17 @@ fn parse_ttl(text: &str) -> Result<Duration, String> {
 
 pub(crate) fn run(args: Args) -> ExitCode {
     let memory_bytes = u64::from(args.max_memory.get()) << 20;
-    let limits = Limits { ttl: args.ttl, spares: args.max_spares.get(), memory_bytes };
+    let spares = args.spares.into();
+    let all_spares = args.max_spares.map_or(USUAL_MAX_SPARES.max(spares), NonZero::get);
+    let limits = Limits { ttl: args.ttl, spares: all_spares, memory_bytes };
     let request = |agent: AgentArgs| Request {
         command: agent.command,
         watch: agent.watch.into_iter().map(Into::into).collect(),
+        ignore: args.ignore,
+        ignore_env: args.ignore_env,
+        trusts_services: args.trust_services,
+        makes_session: args.session,
+        spares: spares.min(all_spares),
         limits,
     };
     let text = match args.action {
@@ -109,9 +135,13 @@ fn launch(request: &Request) -> ExitCode {
 }
 
 fn files(request: &Request) -> io::Result<String> {
-    let line = |watched: &firstout_warm::Watched| {
-        status::printable(&watched.path.display()) + if watched.deep && !watched.path.is_file() { "/\n" } else { "\n" }
+    let mut paths = if let Some(traced) = firstout_warm::traced_paths(request)? {
+        traced
+    } else {
+        let given = firstout_warm::given_paths(request).map_err(io::Error::other)?;
+        eprintln!("firstout warm: no spare of this command waits here, so these lack what a trace would add");
+        given
     };
-    let paths = firstout_warm::watched_paths(request).map_err(io::Error::other)?;
-    Ok(paths.iter().map(line).collect::<std::collections::BTreeSet<_>>().into_iter().collect())
+    paths.sort();
+    Ok(paths.iter().map(|path| status::printable(path) + "\n").collect())
 }

@@ -163,11 +163,13 @@ fn a_remedy_that_does_not_help_is_not_advised() {
 
 #[test]
 fn a_launch_through_the_shim_that_misses_is_no_measurement_of_a_hit() {
-    let rewrite = Step::WriteFile { path: "{{env:HOME}}/state".into(), text: "{{pid}}".into() };
-    let user = User::with(&Script::new().at_start([rewrite]), "[warm.watch]\n'~' = ['state']");
+    let folder = tempfile::TempDir::new().unwrap();
+    let socket = folder.path().join("service");
+    let _service = std::os::unix::net::UnixListener::bind(&socket).unwrap();
+    let user = User::with(&Script::new().at_start([Step::Connect(socket.display().to_string())]), "[warm]");
     let output = user.tune(&["agent.toml"]).output().unwrap();
     assert_eq!(output.status.code(), Some(3));
-    assert!(text(&output).contains("started cold: changed since the spare started: ~/state"), "{}", text(&output));
+    assert!(text(&output).contains("started cold: the spare used the socket"), "{}", text(&output));
 }
 
 #[test]

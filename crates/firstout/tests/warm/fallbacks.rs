@@ -20,15 +20,17 @@ fn direct_start(scene: &Scene, command: &mut Command) -> String {
 }
 
 #[test]
-fn an_agent_without_a_preset_runs_cold_with_one_line() {
+fn a_command_without_a_preset_is_run_again_only_once_it_has_answered_a_request() {
     let scene = Scene::new();
-    let mut client = Client::start(&mut scene.warm(&[], &scene.agent().command()));
-    client.initialize();
-    let stderr = client.finish().stderr;
-    let reason = "no preset knows what scripted-agent reads at its start; name those files with --watch";
-    assert_eq!((stderr, scene.outcome()), (format!("firstout warm: starting cold: {reason}\n"), reason.into()));
-    wait_until("every process to end", || scene.processes().is_empty());
-    assert_eq!(scene.log.starts().len(), 1);
+    let mut command = scene.warm(&[], &["sh", "-c", "echo once >>~/deeds; cat"]);
+    for deeds in ["once\n", "once\nonce\n"] {
+        let mut client = Client::start(&mut command);
+        client.send("initialize", &serde_json::json!({}));
+        assert_eq!(client.finish().stderr, "");
+        wait_until("every process to end", || scene.processes().is_empty());
+        assert_eq!(fs::read_to_string(scene.path("home/deeds")).unwrap(), deeds);
+    }
+    assert_eq!(scene.outcome(), "the launch before this one answered no request, so its command was not run again");
 }
 
 #[test]
@@ -42,19 +44,24 @@ fn with_a_terminal_the_shim_becomes_the_agent() {
 }
 
 #[test]
-fn a_launcher_gets_a_spare_only_with_an_exact_version() {
+fn a_wrapper_that_hides_an_unsafe_argument_gets_no_spare() {
     let scene = Scene::new();
-    scene.agent().install(&scene.path("bin/npx"));
-    scene.write_executable("bin/wrapper", "#!/bin/sh\nexec npx some-agent\n");
-    let unpinned: [&[&str]; 3] =
-        [&["npx", "-y", "@google/gemini-cli@latest", "--acp"], &["sh", "-c", "exec npx a"], &["wrapper"]];
-    for command in unpinned {
-        let stderr = direct_start(&scene, &mut scene.warm(&["--watch", "~/config"], command));
-        assert!(stderr.contains("cannot tell which version npx would run"), "{stderr}");
-    }
-    let mut pinned = scene.warm(&[], &["npx", "-y", "@google/gemini-cli@0.72.0", "--acp"]);
-    let spare = scene.prime(&mut pinned);
-    assert_eq!(scene.launch(&mut pinned), spare);
+    let agent = scene.agent().linked_at(&scene.path("bin/gemini")).shell_command();
+    let mut command = scene.warm(&[], &["sh", "-c", &format!("exec {agent} --acp --resume")]);
+    scene.launch(&mut command);
+    wait_until("every process to end", || scene.processes().is_empty());
+    assert_eq!(scene.log.starts().len(), 1);
+    scene.launch(&mut command);
+    assert_eq!(scene.outcome(), "with these arguments gemini does more than wait for a client");
+}
+
+#[test]
+fn an_agent_behind_a_wrapper_gets_its_password() {
+    let scene = Scene::new();
+    let agent = scene.agent().linked_at(&scene.path("bin/opencode")).shell_command();
+    scene.launch(&mut scene.warm(&[], &["sh", "-c", &format!("exec {agent} acp")]));
+    wait_until("the spare", || scene.log.starts().len() > 1);
+    assert_eq!(scene.log.starts()[1].env()["OPENCODE_SERVER_PASSWORD"].len(), 48);
 }
 
 #[test]
@@ -137,20 +144,8 @@ fn a_program_that_cannot_run_fails_as_in_a_shell() {
 #[test]
 fn a_watch_that_stands_for_nothing_turns_no_spare_on() {
     let scene = Scene::new();
-    for (pattern, why) in [("~/conf/*.json", "wildcard"), ("${UNSET:-~}/a", "wildcard"), ("$UNSET/a", "not set")] {
+    for (pattern, why) in [("~/conf/*.json", "wildcard"), ("${UNSET:-~}/a", "wildcard")] {
         assert!(direct_start(&scene, &mut scene.warm(&["--watch", pattern], &scene.agent().command())).contains(why));
-    }
-}
-
-#[test]
-fn a_wrapper_whose_program_cannot_be_found_is_run_directly() {
-    let scene = Scene::new();
-    scene.agent().install(&scene.path("bin/python3"));
-    scene.agent().install(&scene.path("bin/zsh"));
-    let hidden: [&[&str]; 3] =
-        [&["python3", "-m", "agent"], &["zsh", "-lc", "agent"], &["sh", "-c", r#"a=zsh; exec "$a""#]];
-    for command in hidden {
-        assert!(direct_start(&scene, &mut scene.warm(&["--watch", "~/config"], command)).contains("which version"));
     }
 }
 

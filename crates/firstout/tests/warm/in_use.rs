@@ -1,41 +1,15 @@
-//! A spare of an agent that cleans up at its start deletes nothing of an agent in use.
+//! A spare deletes nothing of an agent in use, leaves no file half written, and bears no mark once it is claimed.
 
 use std::fs::{self, Permissions};
 use std::os::unix::fs::{PermissionsExt, symlink};
-use std::process::Command;
 
 use testkit::{Signal, signal, wait_until};
 
 use crate::client::Client;
 use crate::scene::{FIRSTOUT, Scene};
+use crate::shell::{agent, ask, launch, objection, started_spare};
 
 const PROJECT_FILES: &str = "home/.gemini/tmp/project";
-
-/// An agent called `name` that runs `start`, leaves a file named after its pid, and then runs each line it is sent.
-fn agent(scene: &Scene, name: &str, start: &str) -> Command {
-    let script = format!("#!/bin/sh\n{start}\n: > ~/started-$$\nwhile read -r line; do eval \"$line\"; done\n");
-    scene.write_executable(&format!("bin/{name}"), &script);
-    scene.warm(&["--watch", "~/config"], &[name, "--acp"])
-}
-
-fn ask(client: &mut Client, line: &str) -> String {
-    client.write(format!("echo $({line})\n").as_bytes());
-    String::from_utf8(client.line().unwrap()).unwrap().trim().into()
-}
-
-/// Launches cold, lets `meanwhile` happen, and ends the launch, which starts a spare.
-fn launch(command: &mut Command, meanwhile: impl FnOnce()) {
-    let mut client = Client::start(command);
-    ask(&mut client, "true");
-    meanwhile();
-    assert!(client.finish().status.success());
-}
-
-fn started_spare(scene: &Scene) -> u32 {
-    let spare = scene.spares().pop().unwrap_or_else(|| panic!("no spare: {}", scene.status()));
-    wait_until("the spare to start", || scene.path(&format!("home/started-{spare}")).exists());
-    spare
-}
 
 #[test]
 fn no_way_of_deleting_reaches_the_files_of_other_agents() {
@@ -69,6 +43,75 @@ fn a_folder_that_is_a_link_is_kept_and_so_are_qwens_checkpoints_anywhere() {
         started_spare(&scene);
         assert!(scene.path("home").join(file).exists(), "{name}");
     }
+}
+
+#[test]
+fn without_a_preset_a_spare_deletes_only_what_it_has_made() {
+    let scene = Scene::new();
+    let start = "mkdir -p ~/state; : >~/state/a$$; mv ~/state/{a,b}$$; rm -r ~/state/* || exit";
+    launch(&mut agent(&scene, "own", start), || scene.write("home/state/live/chat", ""));
+    started_spare(&scene);
+    let left: Vec<_> = fs::read_dir(scene.path("home/state")).unwrap().map(|it| it.unwrap().file_name()).collect();
+    assert!(left == ["live"] && scene.path("home/state/live/chat").exists(), "{left:?}");
+}
+
+#[test]
+fn a_spare_deletes_its_own_files_in_a_protected_folder() {
+    let scene = Scene::new();
+    scene.write(&format!("{PROJECT_FILES}/chat"), "");
+    launch(&mut agent(&scene, "gemini", "cd ~/.gemini/tmp/project; mkdir lock && rmdir lock || exit"), || ());
+    started_spare(&scene);
+    assert!(!scene.path(PROJECT_FILES).join("lock").exists());
+}
+
+#[test]
+fn a_spare_that_needs_the_place_of_anothers_file_is_given_up() {
+    for start in ["rm -f ~/pid", "mv ~/pid ~/trash"] {
+        let scene = Scene::new();
+        let mut command = agent(&scene, "own", &format!("{start} && echo $$ >~/pid"));
+        scene.write("home/pid", "");
+        let mut live = Client::start(&mut command);
+        let pid = ask(&mut live, "echo $$");
+        live.finish();
+        wait_until("the spare to end", || scene.processes().is_empty());
+        assert_eq!(fs::read_to_string(scene.path("home/pid")).unwrap().trim(), pid);
+        launch(&mut command, || ());
+        assert_eq!(scene.outcome(), "the spare needed to delete or move ~/pid, which an agent in use may own");
+    }
+}
+
+#[test]
+fn a_call_on_a_closed_descriptor_fails_as_ever_and_costs_no_spare() {
+    let scene = Scene::new();
+    let mut command = agent(&scene, "own", "error=$(cat 2>&1 <&-)");
+    let error = ask(&mut Client::start(&mut command), "echo $error");
+    wait_until("the spare", || !scene.spares().is_empty());
+    started_spare(&scene);
+    assert_eq!((ask(&mut Client::start(&mut command), "echo $error"), scene.outcome()), (error.clone(), "hit".into()));
+    assert!(error.contains("Bad file descriptor"), "{error}");
+}
+
+#[test]
+fn a_spare_is_not_ended_between_emptying_a_file_and_filling_it() {
+    let scene = Scene::new();
+    let mut command = agent(&scene, "own", "{ : >~/emptied-$$; sleep 0.5; echo renewed; } >~/credentials");
+    launch(&mut command, || ());
+    let spare = scene.spares()[0];
+    wait_until("the rewrite to begin", || scene.path(&format!("home/emptied-{spare}")).exists());
+    scene.control(&["stop"]);
+    assert_eq!(fs::read_to_string(scene.path("home/credentials")).unwrap(), "renewed\n");
+}
+
+#[test]
+fn an_ending_spare_empties_no_file() {
+    let scene = Scene::new();
+    scene.write("home/credentials", "valid");
+    let start = "[ -e ~/armed ] && { trap ': 2>/dev/null >~/credentials; : >~/ended; exit' TERM; : >~/started-$$; sleep 999 & wait; }";
+    launch(&mut agent(&scene, "own", start), || scene.write("home/armed", ""));
+    started_spare(&scene);
+    scene.control(&["stop"]);
+    assert!(scene.path("home/ended").exists());
+    assert_eq!(fs::read_to_string(scene.path("home/credentials")).unwrap(), "valid");
 }
 
 #[test]
@@ -109,11 +152,8 @@ fn a_spare_that_runs_a_set_uid_program_is_not_used() {
     let scene = Scene::new();
     fs::copy("/bin/sleep", scene.path("bin/privileged")).unwrap();
     fs::set_permissions(scene.path("bin/privileged"), Permissions::from_mode(0o4700)).unwrap();
-    let mut command = agent(&scene, "gemini", "privileged 0");
-    launch(&mut command, || ());
-    wait_until("the spare to end", || scene.processes().is_empty());
-    launch(&mut command, || ());
-    assert!(scene.outcome().ends_with("cannot be traced: it ran a set-uid program"), "{}", scene.outcome());
+    let reason = objection(&scene, &mut agent(&scene, "own", "privileged 0"));
+    assert_eq!(reason, "the spare cannot be traced: it ran a set-uid program");
 }
 
 #[test]

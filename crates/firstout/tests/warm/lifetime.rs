@@ -23,7 +23,8 @@ fn each_launch_after_the_first_gets_a_spare_that_nobody_has_used() {
         spare = next[0];
     }
     let status = scene.control(&["status"]);
-    assert!(status.starts_with("1 spare, ") && status.contains(&format!("pid {spare}, ")), "{status}");
+    assert!(status.starts_with("75% of launches hit (3 of 4), which saved about "), "{status}");
+    assert!(status.contains("\n1 spare, ") && status.contains(&format!("pid {spare}, ")), "{status}");
     assert!(status.contains("Hits: 3. Misses: 1.") && status.contains("in project: first launch"), "{status}");
 }
 

@@ -48,6 +48,11 @@ impl Scene {
         self.agent_that([])
     }
 
+    /// The same, which also reads `files`.
+    pub(crate) fn agent_reading(&self, files: &[&str]) -> Script {
+        self.agent_that(files.iter().map(|file| Step::note(&format!("{{{{file:{file}}}}}"))))
+    }
+
     /// The same, with more steps at its start, before the note.
     pub(crate) fn agent_that(&self, steps: impl IntoIterator<Item = Step>) -> Script {
         let read = Step::Remember { name: "config".into(), text: "{{file:~/config}}".into() };
@@ -93,6 +98,29 @@ impl Scene {
         let spare = *self.spares().last().unwrap_or_else(|| panic!("no spare: {}", self.status()));
         wait_until("the spare to start", || self.config_of(spare).is_some());
         spare
+    }
+
+    /// Primes a spare, changes `what`, and checks that the next launch does not get it and the one after that hits.
+    /// Returns the pid of the agent that served the first of them.
+    #[track_caller]
+    pub(crate) fn assert_miss(&self, command: &mut Command, what: &str, change: impl FnOnce(&mut Command)) -> u32 {
+        let spare = self.prime(command);
+        change(command);
+        let pid = self.launch(command);
+        assert_ne!(pid, spare);
+        // On a slow machine, the stale spare may have been replaced by now.
+        if self.outcome() != "hit" {
+            assert_eq!(self.outcome(), format!("changed since the spare started: {what}"));
+        }
+        self.launch(command);
+        assert_eq!(self.outcome(), "hit");
+        pid
+    }
+
+    /// Waits until the latest spare has its session or is known to get none, and returns its report.
+    pub(crate) fn settled_spare(&self) -> Value {
+        let latest = || self.status()["spares"].as_array()?.last().cloned();
+        testkit::wait_for("the spare's session", || latest().filter(|spare| spare["session"]["state"] != "starting"))
     }
 
     pub(crate) fn config_of(&self, pid: u32) -> Option<String> {

@@ -48,6 +48,7 @@ impl Call {
                 }
             }
 
+            Step::Connect(path) => drop(std::os::unix::net::UnixStream::connect(path)),
             Step::Note(text) => PROCESS.log(|| Seen::Note(self.expand(text))),
             Step::Remember { name, text } => {
                 let text = self.expand(text);

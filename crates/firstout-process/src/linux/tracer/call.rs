@@ -1,11 +1,10 @@
-//! The system call that a stopped thread is about to make.
+//! The system call that a stopped thread is about to make, and its arguments.
 
-use std::ffi::{CStr, OsStr};
-use std::fs::{self, File};
+use std::ffi::OsString;
+use std::fs;
 use std::io;
-use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::FileExt;
-use std::path::{Path, PathBuf};
+use std::os::unix::ffi::OsStringExt;
+use std::path::PathBuf;
 
 use libc::{c_int, c_long};
 
@@ -13,72 +12,113 @@ use super::ptrace;
 
 const PTRACE_GET_SYSCALL_INFO: c_int = 0x420E;
 const ENTRY: u8 = 1;
+/// No page is smaller, so a read that stays within such a block fails only if its first byte is not there.
+const BLOCK: u64 = 4096;
 
-/// The kernel's `ptrace_syscall_info`, as it is at an entry.
+/// The kernel's `ptrace_syscall_info`.
 #[repr(C)]
 #[derive(Default)]
 struct Info {
     moment: u8,
     architecture: u32,
     pointers: [u64; 2],
-    number: i64,
+    /// The call's number at an entry, and its result at an exit.
+    value: i64,
     arguments: [u64; 6],
+}
+
+pub(super) enum Stop {
+    Entry(Call),
+    /// With the result, unless the call failed.
+    Exit(Option<u64>),
 }
 
 pub(super) struct Call {
     thread: u32,
-    info: Info,
+    pub(super) number: c_long,
+    arguments: [u64; 6],
 }
 
-impl Call {
-    /// `None` if the thread is returning from a call.
-    pub(super) fn entered_by(thread: u32) -> io::Result<Option<Self>> {
+impl Stop {
+    pub(super) fn of(thread: u32) -> io::Result<Self> {
         let mut info = Info::default();
         // SAFETY: the kernel writes no more than the size given.
         unsafe { ptrace(PTRACE_GET_SYSCALL_INFO, thread, size_of::<Info>(), (&raw mut info) as usize) }?;
         if Some(info.architecture) != machine::ARCHITECTURE {
             return Err(io::Error::other("its system calls are those of an unknown architecture"));
         }
-        Ok((info.moment == ENTRY).then_some(Self { thread, info }))
+        Ok(match info.moment {
+            ENTRY => Self::Entry(Call { thread, number: info.value as c_long, arguments: info.arguments }),
+            _ => Self::Exit(info.value.try_into().ok()),
+        })
     }
+}
 
-    pub(super) fn opens_ring(&self) -> bool {
-        self.is(libc::SYS_io_uring_setup)
-    }
-
-    /// The absolute path that the call would delete, with links as the thread named them.
-    #[expect(clippy::cast_possible_truncation, reason = "a descriptor is the low half of its register")]
-    pub(super) fn deleted_path(&self) -> io::Result<Option<PathBuf>> {
-        let [first, second, ..] = self.info.arguments;
-        if self.is(libc::SYS_unlinkat) {
-            self.path(first as c_int, second).map(Some)
-        } else if machine::OLDER_DELETIONS.iter().any(|&number| self.is(number)) {
-            self.path(libc::AT_FDCWD, first).map(Some)
-        } else {
-            Ok(None)
-        }
-    }
-
-    /// Skips the call, which returns `errno`.
-    pub(super) fn fail_with(&self, errno: c_int) -> io::Result<()> {
+impl Call {
+    /// Skips the call, which fails with `errno`, or returns 0 if that is 0.
+    pub(super) fn skip(&self, errno: c_int) -> io::Result<()> {
         machine::skip_call(self.thread, (errno.cast_unsigned() as usize).wrapping_neg())
     }
 
-    fn is(&self, number: c_long) -> bool {
-        i128::from(self.info.number) == i128::from(number)
+    /// The argument at `index`, where it is a descriptor or flags.
+    #[expect(clippy::cast_possible_truncation, reason = "an `int` is the low half of its register")]
+    pub(super) fn int(&self, index: usize) -> c_int {
+        self.arguments[index] as c_int
     }
 
-    fn path(&self, folder: c_int, address: u64) -> io::Result<PathBuf> {
-        let process = PathBuf::from(format!("/proc/{}", self.thread));
-        let mut bytes = [0; libc::PATH_MAX as usize + 1];
-        File::open(process.join("mem"))?.read_at(&mut bytes[..libc::PATH_MAX as usize], address)?;
-        let name = CStr::from_bytes_until_nul(&bytes).map_err(io::Error::other)?;
-        let name = Path::new(OsStr::from_bytes(name.to_bytes()));
-        if name.is_absolute() {
-            return Ok(name.into());
+    pub(super) fn has_flag(&self, index: usize, flag: c_int) -> bool {
+        self.int(index) & flag != 0
+    }
+
+    /// What the descriptor at `index` is open on: a path, or a text such as `socket:[7]`.
+    pub(super) fn descriptor(&self, index: usize) -> io::Result<PathBuf> {
+        fs::read_link(format!("/proc/{}/fd/{}", self.thread, self.int(index)))
+    }
+
+    /// The path at `index`, made absolute by the descriptor at `folder`, or else by the current directory.
+    /// `None` if it is empty, which stands for that descriptor itself.
+    pub(super) fn path(&self, folder: Option<usize>, index: usize) -> io::Result<Option<PathBuf>> {
+        let (mut name, mut address) = (Vec::new(), self.arguments[index]);
+        while address != 0 && name.len() < libc::PATH_MAX as usize {
+            let block = self.memory(address, BLOCK - address % BLOCK)?;
+            let end = memchr::memchr(0, &block);
+            name.extend_from_slice(&block[..end.unwrap_or(block.len())]);
+            address = if end.is_some() { 0 } else { address + block.len() as u64 };
         }
-        let base = if folder == libc::AT_FDCWD { "cwd".into() } else { format!("fd/{folder}") };
-        Ok(fs::read_link(process.join(base))?.join(name))
+        (!name.is_empty()).then(|| self.absolute(folder, name)).transpose()
+    }
+
+    pub(super) fn absolute(&self, folder: Option<usize>, name: Vec<u8>) -> io::Result<PathBuf> {
+        let name = PathBuf::from(OsString::from_vec(name));
+        if name.is_relative() {
+            return Ok(match folder.filter(|&index| self.int(index) != libc::AT_FDCWD) {
+                Some(index) => self.descriptor(index)?.join(name),
+                None => fs::read_link(format!("/proc/{}/cwd", self.thread))?.join(name),
+            });
+        }
+        // To whoever follows the path, these would lead to its own process.
+        let own = [("/proc/self", ""), ("/proc/thread-self", ""), ("/dev/fd", "/fd")];
+        let in_thread = own.iter().find_map(|(start, folder)| {
+            name.strip_prefix(start).ok().map(|rest| PathBuf::from(format!("/proc/{}{folder}", self.thread)).join(rest))
+        });
+        Ok(in_thread.unwrap_or(name))
+    }
+
+    /// The bytes that the argument at `index` points to.
+    pub(super) fn bytes(&self, index: usize, length: c_int) -> io::Result<Vec<u8>> {
+        self.memory(self.arguments[index], u64::from(length.cast_unsigned()).min(BLOCK))
+    }
+
+    #[expect(clippy::cast_possible_truncation, reason = "the thread's addresses are as wide as ours")]
+    fn memory(&self, address: u64, length: u64) -> io::Result<Vec<u8>> {
+        let mut bytes = vec![0_u8; length as usize];
+        let ours = libc::iovec { iov_base: bytes.as_mut_ptr().cast(), iov_len: bytes.len() };
+        let theirs = libc::iovec { iov_base: std::ptr::without_provenance_mut(address as usize), iov_len: bytes.len() };
+        // SAFETY: the kernel writes only to `bytes`, and no more than its length.
+        let count =
+            unsafe { libc::process_vm_readv(self.thread.cast_signed(), &raw const ours, 1, &raw const theirs, 1, 0) };
+        bytes.truncate(count.try_into().map_err(|_| io::Error::last_os_error())?);
+        Ok(bytes)
     }
 }
 
@@ -88,10 +128,9 @@ mod machine {
 
     use libc::user_regs_struct;
 
-    use super::{c_long, io, ptrace};
+    use super::{io, ptrace};
 
     pub(super) const ARCHITECTURE: Option<u32> = Some(0xC000_003E);
-    pub(super) const OLDER_DELETIONS: &[c_long] = &[libc::SYS_unlink, libc::SYS_rmdir];
 
     pub(super) fn skip_call(thread: u32, result: usize) -> io::Result<()> {
         // SAFETY: the request takes an offset and a value, and no pointer.
@@ -104,10 +143,9 @@ mod machine {
 
 #[cfg(target_arch = "aarch64")]
 mod machine {
-    use super::{c_int, c_long, io, ptrace};
+    use super::{c_int, io, ptrace};
 
     pub(super) const ARCHITECTURE: Option<u32> = Some(0xC000_00B7);
-    pub(super) const OLDER_DELETIONS: &[c_long] = &[];
 
     const NT_PRSTATUS: usize = 1;
     const NT_ARM_SYSTEM_CALL: usize = 0x404;
@@ -127,10 +165,9 @@ mod machine {
 
 #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
 mod machine {
-    use super::{c_long, io};
+    use super::io;
 
     pub(super) const ARCHITECTURE: Option<u32> = None;
-    pub(super) const OLDER_DELETIONS: &[c_long] = &[];
 
     pub(super) fn skip_call(_: u32, _: usize) -> io::Result<()> {
         Err(io::ErrorKind::Unsupported.into())

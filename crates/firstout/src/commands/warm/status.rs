@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::time::Duration;
 
-use firstout_warm::{LaunchRecord, SpareReport, Status};
+use firstout_warm::{LaunchRecord, SessionReport, SpareReport, Status};
 use serde_json::json;
 
 pub(super) fn json(status: &Status) -> String {
@@ -22,13 +22,25 @@ pub(super) fn json(status: &Status) -> String {
         "memoryBytes": memory(status),
         "hits": status.hits,
         "misses": status.misses,
+        "savedMs": status.saved.as_millis(),
+        "commonestMiss": status.advice,
         "launches": status.launches.iter().map(launch).collect::<Vec<_>>(),
     });
     format!("{all:#}\n")
 }
 
 pub(super) fn text(status: &Status) -> String {
-    let mut lines = vec![format!("{}, {}", spares(status.spares.len()), mebibytes(memory(status)))];
+    let mut lines = vec![summary(status)];
+    if let Some(advice) = &status.advice {
+        lines.push(format!(
+            "Commonest miss ({} of the last {}): {}.",
+            advice.count,
+            status.launches.len(),
+            advice.reason
+        ));
+        lines.extend(advice.remedy.iter().map(|remedy| format!("  {remedy}")));
+    }
+    lines.push(format!("{}, {}", spares(status.spares.len()), mebibytes(memory(status))));
     lines.extend(status.spares.iter().map(spare_line));
     lines.push(format!("Hits: {}. Misses: {}.", status.hits, status.misses));
     lines.extend(status.launches.iter().filter_map(miss_line));
@@ -36,10 +48,29 @@ pub(super) fn text(status: &Status) -> String {
     lines.iter().map(|line| printable(line) + "\n").collect()
 }
 
+fn summary(status: &Status) -> String {
+    let (hits, launches, seconds) = (status.hits, status.hits + status.misses, status.saved.as_secs_f64());
+    match (hits * 100).checked_div(launches) {
+        Some(percent) => {
+            format!("{percent}% of launches hit ({hits} of {launches}), which saved about {seconds:.1} s.")
+        }
+        None => "No launch yet.".into(),
+    }
+}
+
 fn spare_line(spare: &SpareReport) -> String {
     let SpareReport { agent, directory, pid, .. } = spare;
     let (memory, left) = (mebibytes(spare.memory_bytes), roughly(spare.expires_in_seconds));
-    format!("  {agent} in {directory}: pid {pid}, {memory}, {} old, expires in {left}", roughly(spare.age_seconds))
+    let session = match &spare.session {
+        None => String::new(),
+        Some(SessionReport::Starting) => ", making its session".into(),
+        Some(SessionReport::Ready) => ", session ready".into(),
+        Some(SessionReport::None(reason)) => format!(", no session: {reason}"),
+    };
+    format!(
+        "  {agent} in {directory}: pid {pid}, {memory}, {} old, expires in {left}{session}",
+        roughly(spare.age_seconds)
+    )
 }
 
 fn miss_line(launch: &LaunchRecord) -> Option<String> {

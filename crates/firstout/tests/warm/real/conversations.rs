@@ -4,7 +4,7 @@ use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 
 use serde_json::{Value, json};
-use testkit::{Signal, signal, wait_for};
+use testkit::{Signal, signal};
 
 use super::user::User;
 use crate::client::Client;
@@ -37,8 +37,9 @@ impl Session {
     }
 }
 
-pub(super) fn check(preset: &str) {
-    let user = User::of(preset);
+pub(super) fn check(preset: &str, options: &[&'static str]) {
+    let mut user = User::of(preset);
+    user.options = options.into();
     let launch = || {
         let mut client = Client::start(&mut user.warm());
         client.initialize();
@@ -58,12 +59,15 @@ pub(super) fn check(preset: &str) {
     direct.initialize();
     let beside = Session::open(&mut direct, project.clone(), "agent without warm");
     let elsewhere = Session::open(&mut direct, other_project, "other project");
+    // A session that has lost its transcript in that way is replaced. A cold start would delete those above.
+    user.scene.settled_spare();
+    user.wait_until_idle();
     let mut claimed = launch();
-    assert_eq!(user.scene.outcome(), "hit");
     let own = Session::open(&mut claimed, project, "claimed spare");
+    assert_eq!(user.scene.outcome(), "hit");
 
     // The pause to type.
-    wait_for("the next spare", || user.scene.spares().pop());
+    user.scene.settled_spare();
     user.wait_until_idle();
     own.converse(&mut claimed);
     beside.converse(&mut direct);

@@ -1,7 +1,6 @@
 //! The five real agents and a real client behind the shim.
 
 mod conversations;
-mod trace;
 mod user;
 
 use std::io::{Read, Write};
@@ -30,27 +29,49 @@ fn set_model(user: &User, preset: &str, model: &str) {
     }
 }
 
+/// Of the five, only these tell the model the branch.
+const BRANCH_TELLERS: [&str; 2] = ["qwen", "claude"];
+
+/// With `--session`, where a spare has read the most. A launch after a change may hit if the agent reads it later.
 fn changes_reach_the_provider(preset: &str, instructions: &str) {
     let mut user = User::of(preset);
     user.env.remove("OPENAI_MODEL");
+    user.options = vec!["--session"];
     let instruct = |text| user.scene.write(&format!("work/project/{instructions}"), text);
-    let launch = |outcome: &str, expected: [&str; 2]| {
+    let git = |line: &str| {
+        let output = user
+            .command("git")
+            .args(["-c", "user.name=a", "-c", "user.email=a@example.invalid"])
+            .args(line.split(' '))
+            .output();
+        assert!(output.unwrap().status.success(), "{line}");
+    };
+    let launch = |must_hit: bool, expected: [&str; 3]| {
         user.provider.requests.lock().unwrap().clear();
         user.warm_turn();
         let request = user.provider.requests.lock().unwrap()[0].clone();
-        assert!(user.scene.outcome().contains(outcome), "{}", user.scene.control(&["status"]));
-        assert_eq!(expected.map(|text| request.contains(text)), [true; 2], "{expected:?}");
-        assert_eq!(user.scene.spares().len(), 1, "{}", user.scene.control(&["status"]));
+        assert!(!must_hit || user.scene.outcome() == "hit", "{}", user.scene.control(&["status"]));
+        assert_eq!(
+            expected.map(|text| request.contains(text)),
+            [true, true, BRANCH_TELLERS.contains(&preset)],
+            "{expected:?}"
+        );
     };
     set_model(&user, preset, "model-one");
     instruct("Mind rule-one.");
-    launch("first launch", ["model-one", "rule-one"]);
-    launch("hit", ["model-one", "rule-one"]);
+    ["init -b branch-one", "add -A", "commit -m first"].into_iter().for_each(git);
+    launch(false, ["model-one", "rule-one", "branch-one"]);
+    launch(true, ["model-one", "rule-one", "branch-one"]);
     set_model(&user, preset, "model-two");
-    launch("changed since the spare started: ~/.", ["model-two", "rule-one"]);
+    launch(false, ["model-two", "rule-one", "branch-one"]);
     instruct("Mind rule-two.");
-    launch(instructions, ["model-two", "rule-two"]);
-    launch("hit", ["model-two", "rule-two"]);
+    launch(false, ["model-two", "rule-two", "branch-one"]);
+    if BRANCH_TELLERS.contains(&preset) {
+        git("switch -c branch-two");
+        launch(false, ["model-two", "rule-two", "branch-two"]);
+    }
+    let has_session = preset != "opencode";
+    assert_eq!(user.scene.settled_spare()["session"]["state"] == "ready", has_session, "{}", user.scene.status());
     user.scene.control(&["stop"]);
     testkit::wait_until("every process to end", || user.scene.processes().is_empty());
 }
@@ -60,26 +81,26 @@ macro_rules! for_each_agent {
         mod $preset {
             #[test]
             #[ignore = "needs scripts/install-agents"]
-            fn a_changed_model_or_instruction_reaches_the_provider() {
+            fn a_changed_model_instruction_or_branch_reaches_the_provider() {
                 super::changes_reach_the_provider(stringify!($preset), $instructions);
             }
 
             #[test]
             #[ignore = "needs scripts/install-agents"]
             fn a_spare_costs_no_conversation() {
-                super::conversations::check(stringify!($preset));
-            }
-
-            #[test]
-            #[ignore = "needs scripts/install-agents"]
-            fn all_that_it_reads_at_its_start_is_watched() {
-                super::trace::check(stringify!($preset));
+                super::conversations::check(stringify!($preset), &[]);
             }
         }
     )*};
 }
 
 for_each_agent!(qwen "QWEN.md" gemini "GEMINI.md" opencode "AGENTS.md" codex "AGENTS.md" claude "CLAUDE.md");
+
+#[test]
+#[ignore = "needs scripts/install-agents"]
+fn gemini_loses_no_conversation_with_a_session_made_in_advance() {
+    conversations::check("gemini", &["--session"]);
+}
 
 #[test]
 #[ignore = "needs scripts/install-agents"]

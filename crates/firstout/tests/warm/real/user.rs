@@ -18,6 +18,8 @@ pub(crate) struct User {
     pub(crate) provider: FakeProvider,
     pub(crate) agent: Vec<String>,
     pub(crate) env: BTreeMap<String, String>,
+    /// Of `firstout warm`.
+    pub(crate) options: Vec<&'static str>,
     settings: Settings,
 }
 
@@ -32,8 +34,14 @@ impl User {
     pub(crate) fn of(preset: &str) -> Self {
         let settings = Settings::read(preset).unwrap();
         let agent = settings.command.iter().map(ToString::to_string).collect();
-        let mut user =
-            Self { scene: Scene::new(), provider: FakeProvider::start(), agent, env: BTreeMap::new(), settings };
+        let mut user = Self {
+            scene: Scene::new(),
+            provider: FakeProvider::start(),
+            agent,
+            env: BTreeMap::new(),
+            options: Vec::new(),
+            settings,
+        };
         let model = user.settings.model().to_owned();
         user.env = user.settings.env.iter().map(|(name, value)| (name.clone(), user.fill(value, &model))).collect();
         user.env.extend([("PATH".into(), real::path().into_string().unwrap()), ("LANG".into(), "C.UTF-8".into())]);
@@ -67,7 +75,7 @@ impl User {
 
     pub(crate) fn warm(&self) -> Command {
         let mut command = self.command(FIRSTOUT);
-        command.args(["warm", "--"]).args(&self.agent);
+        command.arg("warm").args(&self.options).arg("--").args(&self.agent);
         command
     }
 
@@ -91,6 +99,7 @@ impl User {
         let (client, turn) = self.converse(&mut self.warm());
         signal(client.child.id(), Signal::TERM);
         client.finish();
+        self.scene.settled_spare();
         self.wait_until_idle();
         turn
     }

@@ -1,0 +1,94 @@
+//! Starts the next spares: when the launch has gone quiet, and again at its end if they have gone stale.
+//!
+//! It is a process of its own because clients end agents with SIGKILL, which leaves a shim no last act.
+
+use std::io;
+use std::os::unix::net::UnixStream;
+use std::time::Duration;
+
+use firstout_process::{Exit, wire};
+use serde::{Deserialize, Serialize};
+
+use crate::Reason;
+use crate::fingerprint::Fingerprint;
+use crate::folder::{Slot, StateFolder};
+use crate::helper::Helper;
+use crate::ledger::Ledger;
+use crate::messages::{Question, SpareOrder};
+use crate::opening::Opening;
+use crate::plan::Plan;
+
+/// From the shim. The end of its socket counts as [`Cue::Ended`].
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) enum Cue {
+    /// The agent's first answer has come, after this wait.
+    Answered(Duration),
+    /// The client has asked for a session.
+    Opened(Opening),
+    Quiet,
+    Ended,
+    /// The agent failed before it answered, and gets no spare.
+    Failed(Exit),
+}
+
+/// The shim's handle on its respawner. It does nothing if none could be started.
+#[derive(Debug, Default)]
+pub(crate) struct Respawner(Option<Helper>);
+
+impl Respawner {
+    pub(crate) fn start(order: SpareOrder, slot: &Slot, is_hit: bool) -> io::Result<Self> {
+        Helper::fork(|shim| attend(order, slot, is_hit, &shim)).map(Some).map(Self)
+    }
+
+    /// Waits until it is cut loose from this process, which the launch need not wait for.
+    pub(crate) fn reap(&self) {
+        self.0.iter().for_each(Helper::reap);
+    }
+
+    pub(crate) fn tell(&self, cue: &Cue) {
+        let _ = self.0.as_ref().map(|helper| wire::send(&helper.socket, cue));
+    }
+
+    /// Returns once the next spares are on offer.
+    pub(crate) fn finish(&self, last: &Cue) {
+        self.tell(last);
+        let _ = self.0.as_ref().map(|helper| wire::receive::<()>(&helper.socket));
+    }
+}
+
+fn attend(mut order: SpareOrder, slot: &Slot, is_hit: bool, shim: &UnixStream) -> io::Result<()> {
+    let mut has_answered = false;
+    loop {
+        let cue = wire::receive(shim).unwrap_or(Cue::Ended);
+        let Some(folder) = StateFolder::open_existing() else { return Ok(()) };
+        let leave_vacant = |reason| Ledger::update(&folder, |ledger| ledger.record_vacancy(slot, reason));
+        match cue {
+            Cue::Answered(wait) => {
+                has_answered = true;
+                Ledger::update(&folder, |ledger| ledger.record_wait(slot, is_hit, wait))?;
+            }
+            Cue::Opened(ref opening) => order.opening = Some(opening.clone()),
+            Cue::Failed(exit) => return leave_vacant(Reason::LaunchFailed(exit)),
+            // A spare is the command run once more, with no client.
+            _ if has_answered || Plan::make(&order.request).is_ok_and(|plan| plan.is_known_to_wait) => {
+                fill(&order, &folder, slot)?;
+            }
+            _ => leave_vacant(Reason::NeverAnswered)?,
+        }
+        if matches!(cue, Cue::Ended) {
+            return Ok(());
+        }
+    }
+}
+
+fn fill(order: &SpareOrder, folder: &StateFolder, slot: &Slot) -> io::Result<()> {
+    let check = Question::Check(Fingerprint::take(&order.request)?, order.opening.clone());
+    for name in folder.sockets_of(slot)? {
+        // A spare that does not fit has left the slot by the time it answers.
+        let _ = folder.ask::<Result<(), Reason>>(&name, &check);
+    }
+    for _ in folder.sockets_of(slot)?.len()..order.request.spares {
+        let _ = wire::receive::<()>(&Helper::start_spare_keeper(order)?.into_socket());
+    }
+    Ok(())
+}

@@ -1,0 +1,171 @@
+//! The traced agent of a spare: its start, its wait, and its handover or end.
+
+use std::cell::RefCell;
+use std::fs::File;
+use std::io::{self, Read};
+use std::os::fd::BorrowedFd;
+use std::os::unix::net::UnixStream;
+use std::process::Command;
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use firstout_process::{KeptTree, Streams, wait_readable, wire};
+
+use super::conduct::Conduct;
+use super::held::HeldOutput;
+use super::session::EarlySession;
+use crate::opening::{Call, Opening};
+use crate::plan::Plan;
+use crate::{Reason, Request, SessionReport, helper};
+
+/// How long an ending spare may go on writing files, and how often that is looked at.
+const WRITING_PATIENCE: Duration = Duration::from_secs(10);
+const LOOK_AGAIN: Duration = Duration::from_millis(20);
+/// How long it may take to close its session.
+const CLOSING_PATIENCE: Duration = Duration::from_secs(5);
+
+pub(super) struct PreparedAgent {
+    command: Command,
+    conduct: Conduct,
+}
+
+pub(super) struct WaitingAgent {
+    kept: KeptTree,
+    conduct: Rc<RefCell<Conduct>>,
+    output: HeldOutput,
+    session: Option<EarlySession>,
+}
+
+impl PreparedAgent {
+    pub(super) fn start(mut self, opening: Option<&Opening>) -> Result<WaitingAgent, Reason> {
+        let output = HeldOutput::new(Streams::connect(&mut self.command)?);
+        let session = opening.map(|opening| EarlySession::begin(opening, &output)).transpose()?;
+        self.conduct.makes_session = session.is_some();
+        let conduct = Rc::new(RefCell::new(self.conduct));
+        match KeptTree::spawn(self.command, KeptTree::USUAL_GRACE, Some(conduct.clone())) {
+            Ok(kept) => Ok(WaitingAgent { kept, conduct, output, session }),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Err(Reason::NoProgram),
+            Err(error) => Err(conduct.borrow().objection().unwrap_or(Reason::Untraceable(error.to_string()))),
+        }
+    }
+}
+
+impl WaitingAgent {
+    /// `replaces` says why the spare before it ended.
+    pub(super) fn prepare(request: &Request, replaces: Option<&Reason>) -> Result<PreparedAgent, Reason> {
+        let mut passwords = Plan::make(request)?.rules.map(|rules| rules.passwords).unwrap_or_default();
+        // Behind a wrapper, an agent shows only as it starts.
+        if let Some(Reason::NeedsPassword(names)) = replaces {
+            passwords.clone_from(names);
+        }
+        let mut command = request.agent();
+        for name in passwords.iter().filter(|name| std::env::var_os(name).is_none_or(|value| value.is_empty())) {
+            command.env(name, random_password()?);
+        }
+        Ok(PreparedAgent { command, conduct: Conduct::new(request)? })
+    }
+
+    pub(super) fn pid(&self) -> u32 {
+        self.kept.tree.leader()
+    }
+
+    pub(super) fn paths(&self) -> Vec<String> {
+        self.conduct.borrow().watch.paths()
+    }
+
+    /// Sleeps until [`WaitingAgent::poll`] has work, `other` is readable, or `deadline` has come.
+    pub(super) fn wait(&self, other: Option<BorrowedFd<'_>>, deadline: Instant) {
+        let watch = &self.conduct.borrow().watch;
+        let mut sources = Vec::from(self.kept.events());
+        sources.extend(self.output.open_streams().chain(other).chain(watch.descriptor()));
+        wait_readable(&sources, Some(watch.deadline().map_or(deadline, |due| due.min(deadline))));
+    }
+
+    /// Lets the agent run, and says if it can no longer serve a launch.
+    pub(super) fn poll(&mut self) -> Result<(), Reason> {
+        let exit = self.kept.tree.poll();
+        if self.kept.is_asked_to_end() {
+            return Err(Reason::Stopped);
+        }
+        self.conduct.borrow_mut().poll()?;
+        if let Some(fault) = self.kept.tree.tracing_fault() {
+            return Err(Reason::Untraceable(fault.to_string()));
+        }
+        exit.map_or(Ok(()), |exit| Err(Reason::SpareEnded(exit)))?;
+        self.output.drain()?;
+        if let Some(session) = &mut self.session
+            && session.advance(&mut self.output)?
+        {
+            self.conduct.borrow_mut().begin_session();
+        }
+        Ok(())
+    }
+
+    pub(super) fn session_report(&self) -> Option<SessionReport> {
+        self.session.as_ref().map(|it| if it.is_ready() { SessionReport::Ready } else { SessionReport::Starting })
+    }
+
+    /// The requests that the agent has been sent.
+    pub(super) fn sent(&self) -> &[Call] {
+        self.session.as_ref().map_or(&[], EarlySession::sent)
+    }
+
+    /// Its output up to its response to `initialize`, if it has gone on to a session. Only what it had read by then counts.
+    pub(super) fn greeting(&mut self, initialize: &Call) -> Result<Option<Vec<u8>>, Reason> {
+        if self.sent().first().is_some_and(|sent| sent != initialize) {
+            return Err(Reason::OtherOpening);
+        }
+        let greeting = self.session.as_mut().and_then(|session| session.greeting(&mut self.output));
+        greeting.map(|greeting| self.conduct.borrow_mut().confirm_start_fresh().map(|()| greeting)).transpose()
+    }
+
+    pub(super) fn confirm_fresh(&self) -> Result<(), Reason> {
+        self.conduct.borrow_mut().confirm_fresh()
+    }
+
+    /// Grants the shim's claim, and keeps the agent for it, untraced.
+    pub(super) fn serve(mut self, shim: &UnixStream) {
+        if wire::send(shim, &Ok::<_, Reason>(self.sent().len())).is_err() {
+            self.end();
+            return;
+        }
+        self.kept.tree.stop_tracing();
+        // Closing the watch takes tens of milliseconds.
+        helper::serve(self.kept, shim, self.output.into_streams(), self.conduct);
+    }
+
+    /// Ends the tree once its session is closed and it is not halfway through a file.
+    /// True if this process was asked to end meanwhile.
+    pub(super) fn end(mut self) -> bool {
+        let close_method = self.conduct.borrow().close_method();
+        let mut is_asked_to_end = self.run_until(CLOSING_PATIENCE, |agent| {
+            agent.session.as_mut().is_none_or(|session| session.close(&mut agent.output, close_method.as_deref()))
+        });
+        is_asked_to_end |= self.run_until(WRITING_PATIENCE, |agent| !agent.conduct.borrow().is_writing());
+        self.conduct.borrow_mut().is_ending = true;
+        drop((self.output, self.kept));
+        self.conduct.borrow().remove_leftovers();
+        is_asked_to_end
+    }
+
+    /// True if this process was asked to end meanwhile.
+    fn run_until(&mut self, patience: Duration, mut is_done: impl FnMut(&mut Self) -> bool) -> bool {
+        let (deadline, mut is_asked_to_end) = (Instant::now() + patience, false);
+        while !is_done(self) && Instant::now() < deadline {
+            let look_again = Instant::now() + LOOK_AGAIN;
+            while Instant::now() < look_again {
+                is_asked_to_end |= self.kept.is_asked_to_end();
+                wait_readable(&self.kept.events(), Some(look_again));
+                self.kept.tree.poll();
+                let _ = self.output.drain();
+            }
+        }
+        is_asked_to_end
+    }
+}
+
+fn random_password() -> io::Result<String> {
+    let mut bytes = [0; 24];
+    File::open("/dev/urandom")?.read_exact(&mut bytes)?;
+    Ok(hex::encode(bytes))
+}
