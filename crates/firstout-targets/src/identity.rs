@@ -9,7 +9,7 @@ use std::process::{Command, Stdio};
 use sha2::{Digest, Sha256};
 
 use crate::code::{self, BuildFile};
-use crate::resolver::{Resolved, behind_shim, is_interpreter};
+use crate::resolver::{Resolved, RunFile, behind_shim, is_interpreter};
 use crate::{Package, Target, TargetError, Template, packages_behind};
 
 #[derive(Debug, Clone)]
@@ -117,12 +117,17 @@ impl Target {
     }
 }
 
-/// The scripts that only a wrapper or a shell's command line names, as in `exec node ../build/cli.js`.
+/// The scripts and programs that only a wrapper or a shell's command line names, as in `exec node ../build/cli.js`.
 fn wrapped_scripts(command: &[Template], known: &[PathBuf]) -> Vec<BuildFile> {
     let words: Vec<_> = command.iter().map(|word| word.as_literal().unwrap_or_default().into()).collect();
     let mut files = Resolved::of(&words, None).unwrap_or_default().files;
-    files.retain(|file| code::is_code(&file.real) && !known.contains(&file.real));
-    files.iter().flat_map(|file| code::behind(&file.named, &file.real, false, None)).collect()
+    let is_tool = |file: &RunFile| {
+        ["/bin", "/usr/bin"].iter().any(|folder| file.real.starts_with(folder))
+            || is_interpreter(&file.named)
+            || behind_shim(&file.named).is_some()
+    };
+    files.retain(|file| !is_tool(file) && !known.contains(&file.real));
+    files.iter().flat_map(|file| code::behind(&file.named, &file.real, !code::is_code(&file.real), None)).collect()
 }
 
 fn add_file(hasher: &mut Sha256, name: &Path, path: &Path) -> io::Result<()> {

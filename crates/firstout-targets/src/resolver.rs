@@ -2,7 +2,7 @@
 //!
 //! It runs nothing and takes a fraction of a millisecond, so a name that only a shell could work out is not found.
 
-use std::collections::HashSet;
+use std::collections::{HashSet, VecDeque};
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::Read;
@@ -40,6 +40,8 @@ pub(crate) struct Resolved {
     /// Relative words, which may be packages for `npx`.
     pub(crate) names: Vec<PathBuf>,
     words: HashSet<OsString>,
+    /// Shell scripts wait their turn, so that a long one far down, such as pyenv's, cannot use up the limit on words.
+    unread_scripts: VecDeque<String>,
     /// Where a relative name may be meant: where the command starts, and in each folder that it names.
     folders: Vec<PathBuf>,
     /// Elsewhere, a folder or a bare word is the project that the command works on, or a subcommand.
@@ -58,6 +60,9 @@ impl Resolved {
             // One argument may be a whole command, as after `sh -c`.
             resolved.add_text(&argument.to_string_lossy());
         }
+        while let Some(script) = resolved.unread_scripts.pop_front() {
+            resolved.add_text(&script);
+        }
         Some(resolved)
     }
 
@@ -65,6 +70,9 @@ impl Resolved {
         let is_break = |letter: char| letter.is_whitespace() || "\"';&|=()".contains(letter);
         for word in text.lines().filter(|line| !line.starts_with('#')).flat_map(|line| line.split(is_break)) {
             self.add_word(word.as_ref());
+            if let Some(rest) = after_unknown_folder(word) {
+                self.add_word(format!("./{rest}").as_ref());
+            }
         }
     }
 
@@ -87,7 +95,10 @@ impl Resolved {
         let named: Vec<_> = forms[..if is_run { forms.len() } else { 1 }].iter().flat_map(places).collect();
         self.folders.extend(named.first().filter(|folder| folder.is_dir()).cloned());
         // Other files are data, such as a database, which changes with each call.
-        for file in named.iter().filter(|file| language(file).is_some() || has_extension(file, &["sh"])) {
+        let is_program = |file: &Path| word.as_bytes().contains(&b'/') && which::which(file).is_ok();
+        for file in
+            named.iter().filter(|file| language(file).is_some() || has_extension(file, &["sh"]) || is_program(file))
+        {
             self.add_file(file);
         }
         self.names.extend(path.is_relative().then(|| path.into()));
@@ -108,9 +119,16 @@ impl Resolved {
             self.add_file(&file);
         } else if interpreter.trim_end().ends_with("sh") {
             self.folders.extend(real.parent().map(Into::into));
-            self.add_text(&body);
+            self.unread_scripts.push_back(body);
         }
     }
+}
+
+/// The rest of `$DIR/rest`, or of `$(dirname "$0")/rest` once it is split. Such a folder is usually the script's own.
+fn after_unknown_folder(word: &str) -> Option<&str> {
+    let word = word.rsplit_once('}').map_or(word, |(_, rest)| rest);
+    let (folder, rest) = word.split_once('/')?;
+    (folder.starts_with('$') || folder.is_empty() && !Path::new(word).exists()).then_some(rest)
 }
 
 /// pnpm and Yarn link a program through a shell script, which names its file relative to `$basedir`.

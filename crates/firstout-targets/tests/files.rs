@@ -154,6 +154,25 @@ fn identity_covers_the_build_that_a_wrapper_runs() {
 }
 
 #[test]
+fn identity_covers_a_program_however_its_wrapper_names_it() {
+    for (line, file) in [
+        (r#"exec python3 "$(dirname "$0")/../build/agent.py""#, "build/agent.py"),
+        (r#"exec "$HERE/../build/agent""#, "build/agent"),
+        (r#"exec "${0%/*}/../build/agent""#, "build/agent"),
+        ("exec FOLDER/build/agent", "build/agent"),
+    ] {
+        let folder = tempfile::tempdir().unwrap();
+        let script = format!("#!/bin/sh\n{}", line.replace("FOLDER", folder.path().to_str().unwrap()));
+        let wrapper = write(folder.path(), "bin/run", &script);
+        let [old, new] = ["old", "new"].map(|code| {
+            write(folder.path(), file, code);
+            identity(&format!("qwen={wrapper}")).sha256
+        });
+        assert_ne!(old, new, "{line}");
+    }
+}
+
+#[test]
 fn identity_covers_a_python_agents_modules_and_environment() {
     let folder = tempfile::tempdir().unwrap();
     for name in ["venv/pyvenv.cfg", "venv/bin/python", "agent.py", "core/__init__.py"] {

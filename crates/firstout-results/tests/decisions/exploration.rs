@@ -30,10 +30,12 @@ struct Planted {
     cpu_ms: f64,
     /// A second in every start whose number this divides.
     slow_every: Option<usize>,
+    /// The same for the control, which loses 400 ms.
+    control_slow_every: Option<usize>,
 }
 
 fn work(ms: f64) -> Planted {
-    Planted { alone_ms: ms, on_one_core_ms: ms, cpu_ms: ms, slow_every: None }
+    Planted { alone_ms: ms, on_one_core_ms: ms, cpu_ms: ms, ..Planted::default() }
 }
 
 const DEFAULTS: ExplorationConfig = ExplorationConfig { no_work: None, budget: None, time_limit_ms: Some(285_000.0) };
@@ -56,6 +58,9 @@ fn explore(planted: Planted, exploration: ExplorationConfig, seed: u32) -> Paire
         } else {
             (RECORDED.in_turn[drawn % RECORDED.in_turn.len()][position], [0.0; 4])
         };
+        if arm == "control" && planted.control_slow_every.is_some_and(|every| drawn.is_multiple_of(every)) {
+            stages[0] += 400.0;
+        }
         let planted = if arm == "candidate" { planted } else { Planted::default() };
         starts += usize::from(arm == "candidate");
         stages[0] += if is_together { planted.on_one_core_ms } else { planted.alone_ms };
@@ -166,6 +171,20 @@ fn a_second_lost_in_every_fifth_start_is_reported_and_passes_nothing() {
     }
     let unhurried = explore(planted, ExplorationConfig { time_limit_ms: None, ..DEFAULTS }, 1);
     assert_eq!(explored(&unhurried).verdict, Verdict::SlowStarts);
+}
+
+#[test]
+fn slow_starts_that_are_fewer_and_longer_pass_no_budget() {
+    let planted = Planted { slow_every: Some(5), control_slow_every: Some(4), ..Planted::default() };
+    let config = ExplorationConfig { budget: Some(Budget::Percent(1.5)), ..DEFAULTS };
+    assert_eq!(count(10, planted, config, |paired| explored(paired).budget.unwrap().status == BudgetStatus::Kept), 0);
+}
+
+#[test]
+fn work_beside_the_wait_that_delays_one_core_a_little_is_no_longer_wait() {
+    let beside = Planted { alone_ms: 0.0, on_one_core_ms: 40.0, ..work(600.0) };
+    let slower = count(20, beside, DEFAULTS, |paired| explored(paired).verdict == Verdict::Slower);
+    assert!(slower <= 1, "{slower}");
 }
 
 #[test]

@@ -147,7 +147,8 @@ fn compare(folder: &Path, arguments: &str) -> Run {
     // The last run's files must not be written out during this one.
     Command::new("sync").status().expect("sync runs");
     let started = Instant::now();
-    let mut artifact = run(folder, real::path(), &format!("compare {arguments}"));
+    // The verdict is shown before the profile that follows a regression.
+    let mut artifact = run(folder, real::path(), &format!("compare {arguments} --no-profile"));
     let seconds = started.elapsed().as_secs_f64();
     let [warmups, in_turn, together] = ["warmups", "pairs", "workPairs"].map(|kind| items(&artifact[kind]).count());
     let summary = artifact["summary"].take();

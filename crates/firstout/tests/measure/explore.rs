@@ -129,7 +129,7 @@ fn with_one_core_or_a_shared_network_only_the_wait_is_measured() {
     let mut tied = lab.command("taskset");
     tied.args(["-c", core, FIRSTOUT, "compare", "builtin", "builtin", "--pairs=2"]);
     let runs = [
-        lab.start(&mut tied).finish().says(&["has one core"]),
+        lab.start(&mut tied).finish().says(&["only one core"]),
         lab.run("compare builtin builtin --pairs 2 --host-network"),
     ];
     for run in runs.map(Run::valid) {

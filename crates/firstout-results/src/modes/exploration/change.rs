@@ -78,8 +78,10 @@ impl Change {
     fn new(values: &Values, centre: f64, interval: Option<Interval>, scale: Scale) -> Option<Self> {
         let control_ms = median(values.iter().map(|(_, arms)| arms.control))?;
         let delta_ms = interval.map_or(centre, |interval| centre.clamp(interval.low_ms, interval.high_ms));
+        // Slow starts alone can lift the interval off zero, and leave the centre there.
+        let is_large = centre.abs().min(delta_ms.abs()) >= scale.threshold_ms();
         let finding = match interval {
-            Some(interval) if !interval.holds(0.0) && delta_ms.abs() >= scale.threshold_ms() => {
+            Some(interval) if !interval.holds(0.0) && is_large => {
                 if delta_ms > 0.0 {
                     Finding::Slower
                 } else {

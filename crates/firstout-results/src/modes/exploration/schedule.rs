@@ -70,7 +70,7 @@ impl Exploration<'_> {
         let in_turn = !one_core_may_decide
             || explored.basis == Basis::Wait
             || explored.wait.pairs * WORK_PAIRS_PER_WAIT_PAIR < works
-            || explored.budget.is_some() && explored.wait.interval().is_none()
+            || explored.budget.is_some_and(|budget| !explored.wait_may_keep(budget.limit_ms))
             || self.hints_at_another_wait(explored);
         Wanted { in_turn, together: one_core_may_decide || explored.lacks_a_stage_of_work() }
     }

@@ -45,9 +45,9 @@ impl SlowStarts {
         }
     }
 
-    /// What the candidate's extra slow starts would add to its mean wait, if they are no accident.
+    /// What the candidate's slow starts would add to its mean wait, if they are no accident. Fewer may cost more.
     pub(super) fn suspected_ms(&self) -> f64 {
-        if self.count.candidate > self.count.control { self.mean_delta_ms.max(0.0) } else { 0.0 }
+        self.mean_delta_ms.max(0.0)
     }
 }
 

@@ -11,7 +11,7 @@ stored_words! {
     pub enum Verdict {
         Slower,
         Faster,
-        /// A typical start is no slower, and slow ones are more frequent.
+        /// Slow starts are more frequent, and cost more than a typical start has changed.
         SlowStarts,
         /// A change of 1% is ruled out.
         NoDifference,
@@ -86,13 +86,22 @@ impl Explored {
     pub(super) fn admissible(&self) -> impl Iterator<Item = (Basis, &Change)> {
         let is_admissible = |&(basis, change): &(Basis, &Change)| match basis {
             Basis::Wait => true,
-            Basis::OneCoreWait => self.wait_allows(change.delta_ms),
+            Basis::OneCoreWait => self.wait_allows(change.delta_ms) && !self.has_work_beside(change),
             Basis::Work => {
                 self.wait_allows(change.delta_ms) && self.one_core_wait.is_some_and(|wait| wait.allows(change.delta_ms))
             }
         };
         let all = [Basis::Wait, Basis::OneCoreWait, Basis::Work].into_iter();
         all.filter_map(|basis| Some((basis, self.figure(basis)?))).filter(is_admissible)
+    }
+
+    /// Whether far more work than `one_core_wait` runs beside the wait. Some of it always delays a shared core.
+    fn has_work_beside(&self, one_core_wait: &Change) -> bool {
+        self.figure(Basis::Work).is_some_and(|work| {
+            work.finding.moved()
+                && !self.wait_allows(work.delta_ms)
+                && work.delta_ms.abs() > 2.0 * one_core_wait.delta_ms.abs()
+        })
     }
 
     /// Those of them that include sleeps, and so can rule a longer wait out.
@@ -108,10 +117,10 @@ impl Explored {
         let narrowest =
             self.bounding().min_by(|a, b| width(a.1).total_cmp(&width(b.1))).unwrap_or((Basis::Wait, &self.wait));
         match moved {
-            Some((basis, change)) if change.finding == Finding::Slower => (Verdict::Slower, basis),
-            _ if self.slow_starts.more_frequent && slow_ms - gain_ms >= scale.threshold_ms() => {
-                (Verdict::SlowStarts, narrowest.0)
+            _ if self.slow_starts.more_frequent && slow_ms - gain_ms.abs() >= scale.threshold_ms() => {
+                (Verdict::SlowStarts, moved.unwrap_or(narrowest).0)
             }
+            Some((basis, change)) if change.finding == Finding::Slower => (Verdict::Slower, basis),
             Some((basis, _)) if slow_ms < gain_ms => (Verdict::Faster, basis),
             None if narrowest.1.finding == Finding::NoDifference && slow_ms < scale.resolution_ms() => {
                 (Verdict::NoDifference, narrowest.0)
@@ -132,12 +141,17 @@ impl Explored {
             |(_, change): (Basis, &Change)| change.high_ms.is_some_and(|high| high + suspected_ms < limit_ms);
         let status = if self.admissible().any(is_over) {
             BudgetStatus::Exceeded
-        } else if self.wait.interval().is_some() && self.bounding().any(is_under) {
+        } else if self.wait_may_keep(limit_ms) && self.bounding().any(is_under) {
             BudgetStatus::Kept
         } else {
             BudgetStatus::Undecided
         };
         BudgetResult { limit_ms, status }
+    }
+
+    /// One core cannot show that less runs in parallel, so it passes a budget only if the wait's estimate does too.
+    pub(super) fn wait_may_keep(&self, limit_ms: f64) -> bool {
+        self.wait.interval().is_some() && self.wait.delta_ms < limit_ms
     }
 
     pub(super) fn outcome(&self) -> Outcome {

@@ -56,9 +56,17 @@ impl Explored {
 
     fn budget_in_words(&self) -> Option<String> {
         let budget = self.budget?;
-        let limit = ms(budget.limit_ms);
+        let (limit, slow_ms) = (ms(budget.limit_ms), self.slow_starts.suspected_ms());
+        let is_typically_over = self.decisive().low_ms.is_some_and(|low| low > budget.limit_ms);
         Some(match budget.status {
+            BudgetStatus::Exceeded if self.slow_starts.more_frequent && !is_typically_over => {
+                format!("Slow starts add {} to the mean wait, so the budget of {limit} is exceeded.", ms(slow_ms))
+            }
             BudgetStatus::Exceeded => format!("That exceeds the budget of {limit}."),
+            BudgetStatus::Undecided if slow_ms >= budget.limit_ms => format!(
+                "The budget of {limit} could not be decided: slow starts add {} to the mean wait, unless by chance.",
+                ms(slow_ms)
+            ),
             BudgetStatus::Kept => format!("That is within the budget of {limit}."),
             BudgetStatus::Undecided => format!(
                 "The budget of {limit} could not be decided. Raise --time-limit or --pairs, or use a quieter machine."
@@ -77,7 +85,7 @@ impl Explored {
             Basis::Wait => format!("The figure is {label}, with each arm alone."),
             Basis::OneCoreWait | Basis::Work => format!(
                 "The figure is from both arms on one core. Alone, where noise is larger, {label} changed by {} ms ({}), \
-                 which agrees.",
+                 which does not rule it out.",
                 signed(wait.delta_ms),
                 range(self.plausible_wait)
             ),
@@ -137,7 +145,7 @@ impl Explored {
 impl NoWork {
     fn in_words(self) -> Option<String> {
         let why = match self {
-            Self::OneCore => "this machine has one core",
+            Self::OneCore => "only one core is available",
             Self::NoAffinity => "a process cannot be tied to a core here",
             Self::SharedNetwork => "without isolated networks the arms would share their ports",
             Self::NotWanted => return None,
