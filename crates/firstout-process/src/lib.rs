@@ -20,7 +20,7 @@ pub use linux::changes::{Change, FolderChanges, FolderId};
 pub use linux::clock::{local_date, since_boot};
 pub use linux::connections::connected_below;
 pub use linux::cores::ReservedCore;
-pub use linux::descriptors::files_open_for_writing;
+pub use linux::descriptors::{files_open_for_writing, has_exclusive_lock};
 pub use linux::host::{CpuTicks, Host, cpu_ticks, load_average};
 pub use linux::inherited::inherited_settings;
 pub use linux::lineage::{Relative, lineage};

@@ -35,6 +35,8 @@ pub struct WarmRules {
     pub schedules: Vec<String>,
     /// A session shows in the user's history before its first prompt, so none is made in advance.
     pub lists_unused_sessions: bool,
+    /// An agent in use may be asked for one more session: that reads everything anew, and touches no other thread's files.
+    pub holds_next_session: bool,
     /// The method that ends an unused session. Without one, it is closed and deleted as far as the agent offers that.
     pub close_method: Option<String>,
     /// Busy folders that it lists, and in which only the names that it touches count.

@@ -40,7 +40,11 @@ fn remedy(reason: &Reason, launches: &[LaunchRecord]) -> Option<(&'static str, V
             let options = variables.map(|name| Some(option("--ignore-env", &name?))).collect::<Option<Vec<_>>>()?;
             ("If the agent and its tools can do without it", options.concat())
         }
-        Reason::ChangedFile(path) => ("If it has no bearing on the agent's answers", option("--ignore", path)),
+        // One or two changes are the user's own edits, and ignoring those would give a stale agent.
+        Reason::ChangedFile(path) if launches.iter().filter(|it| it.miss.as_ref() == Some(reason)).count() > 2 => {
+            ("If it has no bearing on the agent's answers", option("--ignore", path))
+        }
+        Reason::WouldDelete(path) => ("If it is a log that may be overwritten", option("--ignore", path)),
         Reason::NotYetStarted => {
             let bursts = launches.split(|launch| launch.miss.as_ref() != Some(reason));
             ("For launches side by side", option("--spares", &(bursts.map(<[_]>::len).max()? + 1)))
@@ -73,6 +77,8 @@ mod tests {
         assert_eq!(options(&[first.clone(), first.clone(), Some(Reason::Expired)]), "--ttl 8h");
         assert_eq!(options(&[None, busy.clone(), busy.clone(), None, busy, Some(Reason::Expired)]), "--spares 3");
         assert_eq!(options(&[first]), "");
+        let edit = [Some(Reason::ChangedFile("a".into()))];
+        assert_eq!([2, 3].map(|times| options(&vec![edit[0].clone(); times])), ["", "--ignore a"]);
     }
 
     #[test]

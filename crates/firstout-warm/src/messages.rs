@@ -2,7 +2,7 @@
 
 use std::io;
 use std::os::unix::net::UnixStream;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
@@ -33,6 +33,11 @@ pub(crate) enum Question {
     Greet(Fingerprint, Call),
     /// Go on waiting if the agent fits and has most of its time left; else end.
     Check(Fingerprint, Option<Opening>),
+    /// If this session is ready and fresh, and an agent launched at this time would make the same, name the methods
+    /// that end one. A stale spare is replaced, and says nothing.
+    ConfirmSession(Fingerprint, Opening, SystemTime),
+    /// End if the agent has a lock that could keep a cold launch waiting.
+    ReleaseLocks,
     /// Name what differs, and go on waiting.
     Compare(Fingerprint),
     Describe,

@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use firstout_acp::{Message, REQUEST_ID_BASE, decode, encode};
+use firstout_acp::client::FIRST_ID;
+use firstout_acp::{Message, decode, encode};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -37,7 +38,7 @@ impl Call {
 }
 
 fn own_id(place: usize) -> u64 {
-    REQUEST_ID_BASE + place as u64
+    FIRST_ID + place as u64
 }
 
 /// The agent's response to one of our requests, within some of its output.
@@ -69,28 +70,40 @@ pub(crate) struct OpeningFinder {
     /// The start of the current line, up to one byte over the limit.
     line: Vec<u8>,
     initialize: Option<Call>,
+    pub(crate) latest: Option<Opening>,
+    /// Of the requests in the latest bytes.
+    pub(crate) methods: Vec<String>,
 }
 
 impl OpeningFinder {
     /// Returns the latest opening that these bytes complete.
     pub(crate) fn observe(&mut self, bytes: &[u8]) -> Option<Opening> {
         let mut found = None;
+        self.methods.clear();
         for piece in bytes.split_inclusive(|&byte| byte == b'\n') {
             self.line.extend(piece.iter().take((REQUEST_LIMIT + 1).saturating_sub(self.line.len())));
             if !piece.ends_with(b"\n") {
                 continue;
             }
             let line = std::mem::take(&mut self.line);
+            if let Some(Message::Request { method, .. }) = decode(&line).message {
+                self.methods.push(method.into());
+            }
             let Some((call, _)) = Call::read(&line).filter(|_| line.len() <= REQUEST_LIMIT) else { continue };
             match call.method.as_str() {
                 INITIALIZE => self.initialize = Some(call),
                 NEW_SESSION => found = self.initialize.clone().map(|initialize| [initialize, call]),
                 // Its session depends on a sign-in, which is never replayed.
-                "authenticate" => self.initialize = None,
+                "authenticate" => (self.initialize, self.latest, found) = (None, None, None),
                 _ => {}
             }
         }
+        self.latest = found.clone().or(self.latest.take());
         found
+    }
+
+    pub(crate) fn is_within_line(&self) -> bool {
+        !self.line.is_empty()
     }
 }
 

@@ -24,7 +24,7 @@ pub enum Reason {
     OldAnswer(String, u64),
     #[error("the spare used {0}, where no change can be seen")]
     UsedService(String),
-    #[error("the spare needed to delete or move {0}, which an agent in use may own")]
+    #[error("the spare needed to delete, move or replace {0}, which an agent in use may own")]
     WouldDelete(String),
     #[error("the spare would have opened a port with no password in {}", .0.join(", "))]
     NeedsPassword(Vec<String>),
@@ -32,6 +32,8 @@ pub enum Reason {
     NoSession(String),
     #[error("the client's requests differ from those that the spare's session was made for")]
     OtherOpening,
+    #[error("the spare held a lock that another launch might wait for")]
+    HoldsLock,
     #[error("the spare expired")]
     Expired,
     #[error("the spare was ended to stay within --max-spares")]

@@ -1,8 +1,12 @@
 //! Carries bytes, ends of streams, signals and the exit status between the client and the agent.
 
 mod course;
+mod next_session;
+mod next_thread;
 mod pump;
 mod resumption;
+mod stream;
+mod traffic;
 
 use std::io::{self, PipeReader, PipeWriter};
 use std::os::fd::AsFd;
@@ -14,10 +18,11 @@ use firstout_process::{Exit, KeeperLink, SignalQueue, Streams, wait_readable};
 use rustix::process::Signal;
 
 use self::course::{Course, Owed, Progress, QUIET};
-use self::pump::Standard;
-pub(crate) use self::pump::Traffic;
+pub(crate) use self::next_thread::NextThread;
 use self::resumption::Splicer;
 pub(crate) use self::resumption::{Resumption, Splice};
+use self::stream::Standard;
+pub(crate) use self::traffic::Traffic;
 use crate::respawner::Cue;
 
 /// An exit this soon after a signal is taken for its result.
@@ -44,6 +49,7 @@ impl Relay {
         agent: Streams,
         traffic: Traffic,
         resumption: Resumption,
+        next_thread: Option<NextThread>,
     ) -> io::Result<Self> {
         let signals = SignalQueue::open(&SignalQueue::FORWARDED)?;
         let (tree, input_open, output_open) = (io::pipe()?, io::pipe()?, io::pipe()?);
@@ -55,7 +61,7 @@ impl Relay {
         pump::start_output(stdout, Standard::Output, splicer, Arc::clone(&traffic), Arc::clone(&gates))?;
         pump::start_output(stderr, Standard::Error, Splicer::default(), Arc::clone(&traffic), gates)?;
         let backlog = pump::Backlog { replay: resumption.replay, is_behind: is_behind.0, unsent: resumption.unsent };
-        pump::start_input(agent.stdin, backlog, Arc::clone(&traffic), input_open.1)?;
+        pump::start_input(agent.stdin, backlog, next_thread, Arc::clone(&traffic), input_open.1)?;
         Ok(Self { keeper, signals, traffic, tree_alive: tree.1, input_open: input_open.0, output_open: output_open.0 })
     }
 
@@ -104,6 +110,9 @@ impl Relay {
                 course.was_ended |= course.exited.is_none();
             }
             let is_running = course.input_ended.is_none() && course.exited.is_none();
+            // A spare is made for the latest thread's requests, so each thread may call for a new one.
+            let has_new_thread = self.traffic.take_new_opening().filter(|_| is_running);
+            was_quiet &= has_new_thread != Some(true);
             let quiet_at = (is_running && !was_quiet).then(|| self.quiet_time());
             if quiet_at.is_some_and(|at| at <= now) {
                 self.traffic.respawner.tell(&Cue::Quiet);
@@ -114,7 +123,10 @@ impl Relay {
             sources.extend(course.input_ended.is_none().then(|| self.input_open.as_fd()));
             sources.extend((!output_ended).then(|| self.output_open.as_fd()));
             // Traffic wakes nobody here, and may bring either time forward.
-            wait_readable(&sources, stop_at.or(quiet_at).map(|at| at.min(now + QUIET)));
+            wait_readable(
+                &sources,
+                stop_at.or(quiet_at).or(has_new_thread.map(|_| now + QUIET)).map(|at| at.min(now + QUIET)),
+            );
         }
     }
 

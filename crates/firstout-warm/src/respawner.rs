@@ -58,6 +58,11 @@ impl Respawner {
 
 fn attend(mut order: SpareOrder, slot: &Slot, is_hit: bool, shim: &UnixStream) -> io::Result<()> {
     let mut has_answered = false;
+    if let Some(folder) = StateFolder::open_existing().filter(|_| !is_hit) {
+        for name in folder.sockets()? {
+            let _ = folder.connect(&name).and_then(|spare| wire::send(&spare, &Question::ReleaseLocks));
+        }
+    }
     loop {
         let cue = wire::receive(shim).unwrap_or(Cue::Ended);
         let Some(folder) = StateFolder::open_existing() else { return Ok(()) };

@@ -15,7 +15,7 @@ use crate::helper::Helper;
 use crate::ledger::{Ledger, Outcome};
 use crate::messages::{Question, SpareOrder};
 use crate::plan::Plan;
-use crate::relay::{Relay, Traffic};
+use crate::relay::{NextThread, Relay, Traffic};
 use crate::respawner::{Cue, Respawner};
 use crate::{Reason, Request};
 
@@ -69,7 +69,9 @@ fn stand_in(request: &Request, prelude: &mut Prelude) -> Result<std::convert::In
         respawner.finish(&Cue::Failed(NOT_RUN));
         return Err(Reason::NoProgram);
     };
-    let relay = Relay::start(keeper, streams, Traffic::new(respawner, request.makes_session), prelude.resume(sent))
+    let traffic = Traffic::new(respawner, request.makes_session);
+    let next_thread = request.makes_session.then(|| NextThread::new(request, &launch.slot));
+    let relay = Relay::start(keeper, streams, traffic, prelude.resume(sent), next_thread)
         .inspect_err(|_| drop(firstout_process::unblock_signals()))?;
     firstout_process::exit_like(relay.run())
 }

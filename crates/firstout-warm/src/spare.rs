@@ -46,6 +46,8 @@ struct Post<'a> {
     replaces: Option<Reason>,
     /// What has ruled out a spare with a session.
     no_session: Option<Reason>,
+    /// How long the next spare waits as a process alone, before it is asked for its session.
+    session_delay: Duration,
 }
 
 struct Spare<'a> {
@@ -65,14 +67,22 @@ pub(crate) fn keep(order: &SpareOrder, respawner: UnixStream) -> io::Result<()> 
     Tree::guard()?;
     let Some(folder) = StateFolder::open_existing() else { return Ok(()) };
     let slot = Slot::of(&order.request, &Fingerprint::take(&order.request)?)?;
-    let mut post = Post { order, folder: &folder, slot: &slot, opened: since_boot(), replaces: None, no_session: None };
+    let mut post = Post {
+        order,
+        folder: &folder,
+        slot: &slot,
+        opened: since_boot(),
+        replaces: None,
+        no_session: None,
+        session_delay: Duration::ZERO,
+    };
     let (mut respawner, mut pause) = (Some(respawner), FIRST_PAUSE);
     loop {
-        let started = since_boot();
+        let (started, mut had_session) = (since_boot(), false);
         let reason = match Spare::start(&post) {
             Ok(Some(spare)) => {
                 respawner = None;
-                spare.run()
+                spare.run(&mut had_session)
             }
             Ok(None) => None,
             Err(reason) => {
@@ -87,8 +97,12 @@ pub(crate) fn keep(order: &SpareOrder, respawner: UnixStream) -> io::Result<()> 
             }
             Some(ref reason) if reason.is_staleness() => {
                 respawner.take();
-                let this_pause = if since_boot().saturating_sub(started) < SHORT_LIFE { pause } else { FIRST_PAUSE };
-                if !post.outlasts(this_pause)? {
+                let is_short_lived = since_boot().saturating_sub(started) < post.session_delay + SHORT_LIFE;
+                let this_pause = if is_short_lived { pause } else { FIRST_PAUSE };
+                // Each saved file can make a session stale. A process alone lasts, so it need not wait as long.
+                let process_pause = if had_session { FIRST_PAUSE } else { this_pause };
+                post.session_delay = this_pause.saturating_sub(process_pause);
+                if !post.outlasts(process_pause)? {
                     return Ok(());
                 }
                 pause = this_pause * 2;
@@ -137,7 +151,7 @@ impl<'a> Spare<'a> {
             post,
             offer,
             fingerprint,
-            agent: prepared.start(post.opening())?,
+            agent: prepared.start(post.opening(), post.session_delay)?,
             started: since_boot(),
             asker: None,
         }))
@@ -148,8 +162,9 @@ impl<'a> Spare<'a> {
     }
 
     /// Returns why the spare ended, if it did so with nobody asking.
-    fn run(mut self) -> Option<Reason> {
+    fn run(mut self, had_session: &mut bool) -> Option<Reason> {
         let claim = self.wait_for_claim();
+        *had_session = self.agent.sent().len() > 1;
         let Self { post, offer, agent, asker, .. } = self;
         let reason = match claim {
             Ok(shim) => {
@@ -210,6 +225,16 @@ impl<'a> Spare<'a> {
                 self.judge(&launch, Duration::MAX)
             }
             Ok(Question::Check(..)) => Err(Reason::Expired),
+            Ok(Question::ConfirmSession(launch, opening, launched)) => {
+                let is_same = self.post.opening() == Some(&opening) && self.fingerprint.compare(&launch).is_ok();
+                let methods = self.agent.closing_methods_for_next_thread(launched).filter(|_| is_same);
+                if methods.is_some() {
+                    self.judge(&launch, Duration::MAX)?;
+                }
+                reply(wire::send(&asker, &methods))
+            }
+            Ok(Question::ReleaseLocks) if self.agent.may_block_others() => Err(Reason::HoldsLock),
+            Ok(Question::ReleaseLocks) => Ok(()),
             Ok(Question::Compare(launch)) => reply(wire::send(&asker, &self.fingerprint.compare(&launch))),
             Ok(Question::Describe) => reply(wire::send(&asker, &self.describe()?)),
             Ok(Question::ListPaths) => reply(wire::send(&asker, &self.agent.paths())),

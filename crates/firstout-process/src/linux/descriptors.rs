@@ -45,6 +45,18 @@ pub fn files_open_for_writing(ancestor: u32) -> impl Iterator<Item = PathBuf> {
     writable.flat_map(|link| link.path().read_link())
 }
 
+/// Whether a descendant of `ancestor` holds an exclusive lock on a file, or waits for one.
+pub fn has_exclusive_lock(ancestor: u32) -> bool {
+    let processes = super::table::descendants(ancestor).unwrap_or_default();
+    let holds = |pid: u32| {
+        let infos = fs::read_dir(format!("/proc/{pid}/fdinfo")).into_iter().flatten().flatten();
+        infos.flat_map(|info| fs::read_to_string(info.path())).any(|info| info.contains(" WRITE "))
+    };
+    let locks = fs::read_to_string("/proc/locks").unwrap_or_default();
+    let waits = |pid: u32| locks.lines().any(|line| line.contains("->") && line.contains(&format!(" WRITE {pid} ")));
+    processes.iter().any(|process| holds(process.pid) || waits(process.pid))
+}
+
 /// Closes `first` and every descriptor above it.
 ///
 /// # Safety

@@ -1,132 +1,24 @@
-//! One thread for each stream. The client's descriptors are shared with it, so their modes are left alone.
+//! One thread for each stream.
 
-use std::fs::File;
 use std::io::{self, PipeReader, PipeWriter};
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
+use std::os::fd::{AsFd, OwnedFd};
+use std::sync::Arc;
 use std::time::Instant;
 
-use firstout_acp::{Side, Tap};
 use firstout_process::wait_readable;
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::io::Errno;
+use rustix::event::{PollFd, PollFlags, poll};
 
-use super::resumption::{Resumption, Splicer};
-use crate::opening::OpeningFinder;
-use crate::respawner::{Cue, Respawner};
+use super::next_thread::{LOOK_AGAIN, NextThread};
+use super::resumption::Splicer;
+use super::stream::{Standard, read, write_all};
+use super::traffic::Traffic;
 
 const CHUNK: usize = 64 << 10;
-
-/// What the relay knows of the three streams.
-pub(crate) struct Traffic {
-    tap: Mutex<Tap>,
-    /// For each stream. `None` while the client is slow to take a write, which is no silence of the agent's.
-    last_moved: Mutex<[Option<Instant>; 3]>,
-    stdout_is_closed: AtomicBool,
-    first_input: OnceLock<Instant>,
-    opening: Option<Mutex<OpeningFinder>>,
-    pub(super) respawner: Respawner,
-}
-
-impl Traffic {
-    pub(crate) fn new(respawner: Respawner, finds_opening: bool) -> Self {
-        Self {
-            tap: Mutex::default(),
-            last_moved: Mutex::new([Some(Instant::now()); 3]),
-            stdout_is_closed: false.into(),
-            first_input: OnceLock::new(),
-            opening: finds_opening.then(Mutex::default),
-            respawner,
-        }
-    }
-
-    pub(super) fn catch_up(&self, resumption: &Resumption) {
-        self.find_opening(&resumption.answered);
-        if !resumption.unanswered.is_empty() {
-            self.note(Standard::Input, &resumption.unanswered, Some(Instant::now()));
-        }
-    }
-
-    fn find_opening(&self, input: &[u8]) {
-        if let Some(opening) = self.opening.as_ref().and_then(|finder| lock(finder).observe(input)) {
-            self.respawner.tell(&Cue::Opened(opening));
-        }
-    }
-
-    pub(super) fn tap(&self) -> MutexGuard<'_, Tap> {
-        lock(&self.tap)
-    }
-
-    pub(super) fn last_moved(&self, streams: [Standard; 2]) -> Instant {
-        let [one, other] = streams.map(|stream| lock(&self.last_moved)[stream as usize].unwrap_or_else(Instant::now));
-        one.max(other)
-    }
-
-    /// False once the agent or the client has closed its end of stdout.
-    pub(super) fn reaches_client(&self) -> bool {
-        // With no event asked for, only a missing reader is reported.
-        let mut stdout = [PollFd::from_borrowed_fd(Standard::Output.descriptor(), PollFlags::empty())];
-        poll(&mut stdout, Some(&Timespec::default())) != Ok(1) && !self.stdout_is_closed.load(Ordering::SeqCst)
-    }
-
-    fn note(&self, stream: Standard, bytes: &[u8], last_moved: Option<Instant>) {
-        lock(&self.last_moved)[stream as usize] = last_moved;
-        match stream {
-            Standard::Input => {
-                self.first_input.get_or_init(Instant::now);
-                self.tap().observe(Side::Client, bytes);
-                self.find_opening(bytes);
-            }
-            Standard::Output => {
-                let mut tap = self.tap();
-                let had_answered = tap.has_answered(Side::Agent);
-                tap.observe(Side::Agent, bytes);
-                // Before the client has the answer, and may kill us.
-                if let Some(since) = self.first_input.get().filter(|_| !had_answered && tap.has_answered(Side::Agent)) {
-                    self.respawner.tell(&Cue::Answered(since.elapsed()));
-                }
-            }
-            Standard::Error => {}
-        }
-    }
-}
-
-fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
-    shared.lock().expect("no panic under this lock")
-}
 
 /// Pipes that carry nothing but their own end, shared by the output pumps.
 pub(super) struct Gates {
     pub(super) tree_alive: PipeReader,
     pub(super) _open: PipeWriter,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Standard {
-    Input,
-    Output,
-    Error,
-}
-
-impl Standard {
-    fn descriptor(self) -> BorrowedFd<'static> {
-        match self {
-            Self::Input => rustix::stdio::stdin(),
-            Self::Output => rustix::stdio::stdout(),
-            Self::Error => rustix::stdio::stderr(),
-        }
-    }
-
-    /// Shows the client that the agent has closed this stream.
-    fn close(self) {
-        let Ok(null) = File::options().read(true).write(true).open("/dev/null") else { return };
-        let _ = match self {
-            Self::Input => rustix::stdio::dup2_stdin(null),
-            Self::Output => rustix::stdio::dup2_stdout(null),
-            Self::Error => rustix::stdio::dup2_stderr(null),
-        };
-    }
 }
 
 /// What goes to the agent before the client is read.
@@ -138,7 +30,13 @@ pub(super) struct Backlog {
 }
 
 /// `open` is dropped when the client has closed its end, even if the agent has yet to read all that came before.
-pub(super) fn start_input(agent: OwnedFd, backlog: Backlog, traffic: Arc<Traffic>, open: PipeWriter) -> io::Result<()> {
+pub(super) fn start_input(
+    agent: OwnedFd,
+    backlog: Backlog,
+    mut next_thread: Option<NextThread>,
+    traffic: Arc<Traffic>,
+    open: PipeWriter,
+) -> io::Result<()> {
     // This end of the agent's pipe is ours alone.
     rustix::io::ioctl_fionbio(&agent, true)?;
     let pump = move || {
@@ -157,9 +55,19 @@ pub(super) fn start_input(agent: OwnedFd, backlog: Backlog, traffic: Arc<Traffic
         }
         let mut flowing = write_all(agent.as_fd(), &backlog.unsent, || wait_for(room()));
         let mut buffer = vec![0; CHUNK];
-        while flowing && let Some(bytes) = read(client, &mut buffer) {
-            traffic.note(Standard::Input, bytes, Some(Instant::now()));
-            flowing = write_all(agent.as_fd(), bytes, || wait_for(room()));
+        while flowing {
+            if let Some(next_thread) = &mut next_thread
+                && !wait_readable(&[client], Some(Instant::now() + LOOK_AGAIN))
+            {
+                flowing = write_all(agent.as_fd(), &traffic.own_requests(next_thread, false), || wait_for(room()));
+            } else if let Some(bytes) = read(client, &mut buffer) {
+                flowing = traffic.take_input(bytes, next_thread.as_mut())
+                    || write_all(agent.as_fd(), bytes, || wait_for(room()));
+            } else {
+                let closing = next_thread.as_mut().map(|next_thread| traffic.own_requests(next_thread, true));
+                write_all(agent.as_fd(), &closing.unwrap_or_default(), || wait_for(room()));
+                break;
+            }
         }
         if !flowing {
             Standard::Input.close();
@@ -176,16 +84,7 @@ pub(super) fn start_output(
     gates: Arc<Gates>,
 ) -> io::Result<()> {
     let pump = move || {
-        let deliver = |bytes: &[u8]| {
-            if bytes.is_empty() {
-                return true;
-            }
-            let sink = client.descriptor();
-            traffic.note(client, bytes, None);
-            let written = write_all(sink, bytes, || _ = poll(&mut [PollFd::new(&sink, PollFlags::OUT)], None));
-            traffic.note(client, &[], Some(Instant::now()));
-            written
-        };
+        let deliver = |bytes: &[u8]| traffic.pass_on(client, bytes);
         let mut buffer = vec![0; CHUNK];
         let mut flowing = deliver(&splicer.pass(&held));
         drop(held);
@@ -195,31 +94,8 @@ pub(super) fn start_output(
                 && read(agent.as_fd(), &mut buffer).is_some_and(|bytes| deliver(&splicer.pass(bytes)));
         }
         deliver(&splicer.take_line());
-        traffic.stdout_is_closed.fetch_or(client == Standard::Output, Ordering::SeqCst);
+        traffic.finish(client);
         client.close();
     };
     std::thread::Builder::new().spawn(pump).map(drop)
-}
-
-/// `None` at the end of the stream.
-fn read<'a>(source: BorrowedFd<'_>, buffer: &'a mut [u8]) -> Option<&'a [u8]> {
-    loop {
-        match rustix::io::read(source, &mut *buffer) {
-            Ok(count @ 1..) => return Some(&buffer[..count]),
-            Err(Errno::AGAIN | Errno::INTR) => drop(wait_readable(&[source], None)),
-            Ok(0) | Err(_) => return None,
-        }
-    }
-}
-
-/// False if the reader is gone.
-fn write_all(sink: BorrowedFd<'_>, mut bytes: &[u8], mut wait_for_room: impl FnMut()) -> bool {
-    while !bytes.is_empty() {
-        match rustix::io::write(sink, bytes) {
-            Ok(count) => bytes = &bytes[count..],
-            Err(Errno::AGAIN | Errno::INTR) => wait_for_room(),
-            Err(_) => return false,
-        }
-    }
-    true
 }

@@ -82,11 +82,11 @@ mod tests {
 
     #[test]
     fn the_greeting_goes_and_the_session_gets_the_clients_id_in_any_pieces() {
-        let response = |id: &str| format!("{{\"jsonrpc\":\"2.0\",\"result\":{{\"id\":1000000001}},\"id\":{id}}}\n");
-        let output = ["banner\n", &response("1000000000"), "early\n", &response("1000000001"), "late\nrest"].concat();
+        let response = |id: &str| format!("{{\"jsonrpc\":\"2.0\",\"result\":{{\"id\":1000000002}},\"id\":{id}}}\n");
+        let output = ["banner\n", &response("1000000001"), "early\n", &response("1000000002"), "late\nrest"].concat();
         for size in 1..output.len() {
-            let splices = [Splice { place: 0, id: None }, Splice { place: 1, id: Some("\"new\"".into()) }];
-            let mut splicer = Splicer::new(splices.into(), std::io::pipe().unwrap().1);
+            let both = [Splice { place: 0, id: None }, Splice { place: 1, id: Some("\"new\"".into()) }];
+            let mut splicer = Splicer::new(both.into(), std::io::pipe().unwrap().1);
             let passed: Vec<_> = output.as_bytes().chunks(size).flat_map(|it| splicer.pass(it).into_owned()).collect();
             assert_eq!(String::from_utf8(passed).unwrap(), ["early\n", &response("\"new\""), "late\nrest"].concat());
         }

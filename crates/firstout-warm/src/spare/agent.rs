@@ -7,9 +7,9 @@ use std::os::fd::BorrowedFd;
 use std::os::unix::net::UnixStream;
 use std::process::Command;
 use std::rc::Rc;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
-use firstout_process::{KeptTree, Streams, wait_readable, wire};
+use firstout_process::{KeptTree, Streams, has_exclusive_lock, wait_readable, wire};
 
 use super::conduct::Conduct;
 use super::held::HeldOutput;
@@ -37,9 +37,9 @@ pub(super) struct WaitingAgent {
 }
 
 impl PreparedAgent {
-    pub(super) fn start(mut self, opening: Option<&Opening>) -> Result<WaitingAgent, Reason> {
+    pub(super) fn start(mut self, opening: Option<&Opening>, session_delay: Duration) -> Result<WaitingAgent, Reason> {
         let output = HeldOutput::new(Streams::connect(&mut self.command)?);
-        let session = opening.map(|opening| EarlySession::begin(opening, &output)).transpose()?;
+        let session = opening.map(|opening| EarlySession::begin(opening, &output, session_delay)).transpose()?;
         self.conduct.makes_session = session.is_some();
         let conduct = Rc::new(RefCell::new(self.conduct));
         match KeptTree::spawn(self.command, KeptTree::USUAL_GRACE, Some(conduct.clone())) {
@@ -103,6 +103,18 @@ impl WaitingAgent {
 
     pub(super) fn session_report(&self) -> Option<SessionReport> {
         self.session.as_ref().map(|it| if it.is_ready() { SessionReport::Ready } else { SessionReport::Starting })
+    }
+
+    /// `None` unless its session is ready, and stands for the next one of an agent that was `launched` earlier.
+    pub(super) fn closing_methods_for_next_thread(&self, launched: SystemTime) -> Option<Vec<String>> {
+        let conduct = self.conduct.borrow();
+        let session = self.session.as_ref().filter(|session| session.is_ready() && conduct.stands_for(launched))?;
+        Some(session.closing_methods(conduct.close_method().as_deref()))
+    }
+
+    /// The agents of presets are known to run side by side.
+    pub(super) fn may_block_others(&self) -> bool {
+        !self.conduct.borrow().has_preset() && has_exclusive_lock(std::process::id())
     }
 
     /// The requests that the agent has been sent.

@@ -1,9 +1,10 @@
 //! Hears of each thing that a spare is about to do: records what it learns, and refuses what would do harm.
 
+use std::collections::HashSet;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::time::Instant;
+use std::time::{Instant, SystemTime};
 
 use firstout_process::{Act, Observer, Use, Verdict, since_boot};
 use firstout_targets::{PatternContext, WarmRules};
@@ -33,6 +34,8 @@ pub(super) struct Conduct {
     pub(super) watch: FileWatch,
     writes: Writes,
     outside: Outside,
+    /// The files whose content it has asked for.
+    read: HashSet<NodeId>,
     /// The presets whose agents have not shown yet, and those that have.
     unseen: Vec<WarmRules>,
     seen: Vec<WarmRules>,
@@ -50,6 +53,7 @@ impl Conduct {
         Ok(Self {
             watch: watch_for(request)?,
             writes: Writes::default(),
+            read: HashSet::new(),
             outside: Outside::new(request.trusts_services),
             unseen: WarmRules::of_presets().collect(),
             seen: Vec::new(),
@@ -83,6 +87,16 @@ impl Conduct {
     pub(super) fn begin_session(&mut self) {
         self.before_session = Some(self.watch.count());
         self.writes.are_needed = true;
+    }
+
+    pub(super) fn has_preset(&self) -> bool {
+        !self.seen.is_empty()
+    }
+
+    /// Whether its session has read what the next one would in an agent that was `launched` earlier.
+    pub(super) fn stands_for(&self, launched: SystemTime) -> bool {
+        self.seen.first().is_some_and(|rules| rules.holds_next_session)
+            && self.before_session.is_some_and(|count| self.watch.are_first_older_than(count, launched))
     }
 
     pub(super) fn close_method(&self) -> Option<String> {
@@ -127,7 +141,13 @@ impl Conduct {
         };
         let Some(node) = self.watch.touch(path, follows, interest) else { return Ok(Verdict::Allow) };
         let look = self.watch.look(node);
+        if usage == Use::Read {
+            self.read.insert(node);
+        }
         match usage {
+            Use::OpenToWrite { empties: true, .. } if !self.is_ending && self.would_lose_content(node) => {
+                return Err(Reason::WouldDelete(self.label(node)));
+            }
             Use::List => self.watch.list(node),
             // With its untracked cache, git takes a folder's times for its names.
             Use::Examine if self.before_session.is_some() && self.watch.is_in_work_tree(node) => self.watch.list(node),
@@ -167,6 +187,9 @@ impl Conduct {
                 return Ok(Verdict::Skip(Errno::ROFS.raw_os_error()));
             }
         }
+        if self.would_lose_content(target) || self.watch.look(target).is_some() && self.writes.was_kept(target) {
+            return Err(Reason::WouldDelete(self.label(target)));
+        }
         // What the spare puts in place, it has written.
         self.watch.touch(to, false, Interest::Content);
         self.writes.begin(&mut self.watch, from, source, None);
@@ -180,6 +203,13 @@ impl Conduct {
         let lies_in =
             |folder| named.ancestors().chain(self.watch.path(node).ancestors()).any(|it| it.ends_with(folder));
         !self.writes.owns(self.watch.look(node)) && (self.seen.is_empty() || folders.any(lies_in))
+    }
+
+    /// Without a preset, a file that the spare replaces unread may be the conversation of an agent in use.
+    fn would_lose_content(&self, node: NodeId) -> bool {
+        let look = self.watch.look(node).filter(|look| look.kind == FileType::RegularFile && look.size > 0);
+        let is_accounted_for = self.writes.owns(look) || self.read.contains(&node) || self.watch.is_ignored(node);
+        look.is_some() && !self.has_preset() && !is_accounted_for
     }
 
     fn is_schedule(&self, path: &Path) -> bool {

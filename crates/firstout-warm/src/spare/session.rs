@@ -1,6 +1,7 @@
 //! The session that a spare makes in advance. Nothing but the client's opening, and the session's end, is ever sent.
 
 use std::collections::VecDeque;
+use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
@@ -17,6 +18,8 @@ pub(super) struct EarlySession {
     searched: usize,
     /// Where the response to `initialize` ends.
     greeting_end: Option<usize>,
+    /// The session is not asked for before this.
+    due_at: Instant,
     /// A launch is about to claim the agent as it is.
     is_paused: bool,
     /// What is left to send for its end. `None` until that has begun.
@@ -24,7 +27,7 @@ pub(super) struct EarlySession {
 }
 
 impl EarlySession {
-    pub(super) fn begin(opening: &Opening, output: &HeldOutput) -> Result<Self, Reason> {
+    pub(super) fn begin(opening: &Opening, output: &HeldOutput, delay: Duration) -> Result<Self, Reason> {
         output.send(&opening[0].line(0))?;
         Ok(Self {
             opening: opening.clone(),
@@ -32,6 +35,7 @@ impl EarlySession {
             results: Vec::new(),
             searched: 0,
             greeting_end: None,
+            due_at: Instant::now() + delay,
             is_paused: false,
             closing: None,
         })
@@ -49,7 +53,7 @@ impl EarlySession {
     /// Takes note of a response, and asks for the session once the agent is initialized. True when it has just asked.
     pub(super) fn advance(&mut self, output: &mut HeldOutput) -> Result<bool, Reason> {
         self.receive(output)?;
-        let is_due = self.sent == 1 && self.results.len() == 1 && !self.is_paused;
+        let is_due = self.sent == 1 && self.results.len() == 1 && !self.is_paused && Instant::now() >= self.due_at;
         if is_due {
             output.send(&self.opening[1].line(1))?;
             self.sent = 2;
@@ -82,6 +86,13 @@ impl EarlySession {
         self.greeting_end.filter(|_| self.sent == 2).map(|end| output.stdout()[..end].into())
     }
 
+    /// For an agent that has answered `initialize`.
+    pub(super) fn closing_methods(&self, own_method: Option<&str>) -> Vec<String> {
+        let offered = |name: &&str| self.results[0]["agentCapabilities"]["sessionCapabilities"][name].is_object();
+        let standard = ["close", "delete"].into_iter().filter(offered).map(|name| format!("session/{name}"));
+        own_method.map_or_else(|| standard.collect(), |method| vec![method.to_owned()])
+    }
+
     /// Takes the next step in closing and deleting the session. True once none is left.
     pub(super) fn close(&mut self, output: &mut HeldOutput, own_method: Option<&str>) -> bool {
         let _ = self.receive(output);
@@ -91,10 +102,8 @@ impl EarlySession {
         if self.results.len() < self.sent {
             return false;
         }
+        let methods = self.closing_methods(own_method);
         let closing = self.closing.get_or_insert_with(|| {
-            let offered = |name: &&str| self.results[0]["agentCapabilities"]["sessionCapabilities"][name].is_object();
-            let standard = ["close", "delete"].into_iter().filter(offered).map(|name| format!("session/{name}"));
-            let methods = own_method.map_or_else(|| standard.collect(), |method| vec![method.to_owned()]);
             let id = self.results[1].get("sessionId");
             methods.into_iter().filter_map(|method| Some(Call { method, params: json!({"sessionId": id?}) })).collect()
         });

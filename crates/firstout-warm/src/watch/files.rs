@@ -11,7 +11,7 @@ use std::ffi::{OsStr, OsString};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use firstout_process::{FolderChanges, FolderId};
 use rustix::fs::{FileType, Mode, OFlags};
@@ -269,6 +269,14 @@ impl FileWatch {
             }
         }
         self.verdict()
+    }
+
+    /// Whether no file among the first `count` paths has changed since `moment`.
+    pub(crate) fn are_first_older_than(&self, count: usize, moment: SystemTime) -> bool {
+        let since_epoch = moment.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
+        let moment = (since_epoch.as_secs().cast_signed(), since_epoch.subsec_nanos());
+        let looks = self.nodes.iter().take(count).filter(|node| node.is_read()).filter_map(|node| node.look);
+        looks.filter(|look| look.kind != FileType::Directory).all(|look| look.times[1] < moment)
     }
 
     fn take_events(&mut self, now: Instant) {

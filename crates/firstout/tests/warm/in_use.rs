@@ -66,7 +66,7 @@ fn a_spare_deletes_its_own_files_in_a_protected_folder() {
 
 #[test]
 fn a_spare_that_needs_the_place_of_anothers_file_is_given_up() {
-    for start in ["rm -f ~/pid", "mv ~/pid ~/trash"] {
+    for start in ["rm -f ~/pid", "mv ~/pid ~/trash", "true", "echo new >~/new$$; mv ~/new$$ ~/pid"] {
         let scene = Scene::new();
         let mut command = agent(&scene, "own", &format!("{start} && echo $$ >~/pid"));
         scene.write("home/pid", "");
@@ -76,8 +76,18 @@ fn a_spare_that_needs_the_place_of_anothers_file_is_given_up() {
         wait_until("the spare to end", || scene.processes().is_empty());
         assert_eq!(fs::read_to_string(scene.path("home/pid")).unwrap().trim(), pid);
         launch(&mut command, || ());
-        assert_eq!(scene.outcome(), "the spare needed to delete or move ~/pid, which an agent in use may own");
+        assert_eq!(scene.outcome(), "the spare needed to delete, move or replace ~/pid, which an agent in use may own");
     }
+}
+
+#[test]
+fn a_spares_lock_keeps_no_cold_launch_waiting() {
+    let scene = Scene::new();
+    let mut command = agent(&scene, "own", "exec 9>>~/lock; flock 9");
+    launch(command.env("TMUX_PANE", "%1"), || ());
+    let spare = started_spare(&scene);
+    launch(command.env("TMUX_PANE", "%2"), || ());
+    assert!(!scene.is_alive(spare));
 }
 
 #[test]
@@ -94,7 +104,8 @@ fn a_call_on_a_closed_descriptor_fails_as_ever_and_costs_no_spare() {
 #[test]
 fn a_spare_is_not_ended_between_emptying_a_file_and_filling_it() {
     let scene = Scene::new();
-    let mut command = agent(&scene, "own", "{ : >~/emptied-$$; sleep 0.5; echo renewed; } >~/credentials");
+    let mut command =
+        agent(&scene, "own", "cat ~/credentials >&2; { : >~/emptied-$$; sleep 0.5; echo renewed; } >~/credentials");
     launch(&mut command, || ());
     let spare = scene.spares()[0];
     wait_until("the rewrite to begin", || scene.path(&format!("home/emptied-{spare}")).exists());

@@ -28,6 +28,24 @@ fn an_answer_from_the_network_needs_a_preset_or_the_users_word() {
 }
 
 #[test]
+#[ignore = "needs scripts/install-agents"]
+fn an_answer_to_a_datagram_counts_too() {
+    let (scene, server) = (Scene::new(), std::net::UdpSocket::bind("127.0.0.1:0").unwrap());
+    let port = server.local_addr().unwrap().port();
+    std::thread::spawn(move || {
+        while let Ok((_, sender)) = server.recv_from(&mut [0; 8]) {
+            server.send_to(b"on", sender).unwrap();
+        }
+    });
+    let ask = format!("const s = dgram.createSocket('udp4', () => s.close()); s.send('?', {port}, '127.0.0.1')");
+    let mut command = agent(&scene, "own", &format!("{} -e \"{ask}\"", testkit::real::node().display()));
+    launch(&mut command, || ());
+    started_spare(&scene);
+    launch(&mut command, || ());
+    assert_eq!(scene.outcome(), "the spare used the network, where no change can be seen");
+}
+
+#[test]
 fn a_connection_that_brought_nothing_does_not_count() {
     let (scene, server) = (Scene::new(), TcpListener::bind("127.0.0.1:0").unwrap());
     let mut command =

@@ -154,3 +154,68 @@ fn where_a_session_could_do_harm_or_fails_only_a_process_waits_and_status_says_w
         assert_eq!(scene.launch(&mut command), spare);
     }
 }
+
+/// A launch with one thread, once its agent has made the session for the next. Also returns that agent's pid.
+fn with_next_session(scene: &Scene) -> (Client, u32) {
+    let mut client =
+        Client::start(&mut with_session(scene, &agent(scene).linked_at(&scene.path("bin/claude-agent-acp"))));
+    client.initialize();
+    let pid = client.agent_pid();
+    client.line();
+    wait_until("the next thread's session", || requests_to(scene, pid, "session/new") == 2);
+    // The shim has had the answer by its next look at the spare.
+    std::thread::sleep(std::time::Duration::from_secs(1));
+    client.stdout.clear();
+    (client, pid)
+}
+
+fn requests_to(scene: &Scene, agent: u32, method: &str) -> usize {
+    scene.log.received(method).iter().filter(|(hearer, _)| *hearer == agent).count()
+}
+
+/// The three lines that a new thread brings: the rules, the response, and the update after it.
+fn new_thread(client: &mut Client) -> [String; 3] {
+    client.send("session/new", &json!({}));
+    [(); 3].map(|()| String::from_utf8(client.line().unwrap()).unwrap())
+}
+
+#[test]
+fn an_agent_in_use_has_the_next_threads_session_ready() {
+    let scene = Scene::new();
+    let (mut client, pid) = with_next_session(&scene);
+    let [rules, response, after] = new_thread(&mut client);
+    assert!(rules.contains("old") && response.contains("\"id\":\"session/new\"") && after.contains("after"));
+    assert_eq!((requests_to(&scene, pid, "session/new"), requests_to(&scene, pid, "session/prompt")), (2, 0));
+}
+
+#[test]
+fn the_next_threads_session_is_not_used_after_a_change_and_is_closed() {
+    let scene = Scene::new();
+    let (mut client, pid) = with_next_session(&scene);
+    scene.write("work/project/RULES", "new");
+    assert!(new_thread(&mut client)[0].contains("new"));
+    wait_until("the stale session's end", || requests_to(&scene, pid, "session/close") == 1);
+    assert_eq!(client.finish().stdout.split_inclusive(|&byte| byte == b'\n').count(), 3);
+}
+
+#[test]
+fn the_next_threads_session_is_closed_when_the_client_leaves() {
+    let scene = Scene::new();
+    let (client, pid) = with_next_session(&scene);
+    assert!(client.finish().stdout.is_empty());
+    assert_eq!(requests_to(&scene, pid, "session/close"), 1);
+}
+
+#[test]
+fn no_next_session_is_made_without_a_presets_word_or_after_a_change_to_what_the_agent_read_at_its_start() {
+    for (name, config) in [("bin/codex-acp", None), ("bin/claude-agent-acp", Some("second"))] {
+        let scene = Scene::new();
+        let mut client = Client::start(&mut with_session(&scene, &agent(&scene).linked_at(&scene.path(name))));
+        client.initialize();
+        let pid = client.agent_pid();
+        config.inspect(|config| scene.write("home/config", config));
+        assert_eq!(scene.settled_spare()["session"]["state"], "ready");
+        std::thread::sleep(std::time::Duration::from_secs(3));
+        assert_eq!(requests_to(&scene, pid, "session/new"), 1, "{name}");
+    }
+}

@@ -109,7 +109,7 @@ fn watched_files_count_though_the_agent_never_touched_them() {
     let scene = Scene::new();
     let mut command = scene.warm(&["--watch", ".../RULES.md", "--watch", "skills"], &scene.agent().command());
     scene.assert_miss(&mut command, &scene.path("work/RULES.md").display().to_string(), |_| {
-        scene.write("work/RULES.md", "new")
+        scene.write("work/RULES.md", "new");
     });
     scene.assert_miss(&mut command, "./skills", |_| scene.write("work/project/skills/a/SKILL.md", "new"));
     scene.assert_miss(&mut command, "./skills/a/SKILL.md", |_| scene.write("work/project/skills/a/SKILL.md", "newer"));
@@ -197,9 +197,12 @@ fn status_names_what_to_ignore_and_files_lists_the_rest() {
     let scene = Scene::new();
     scene.write("home/cache/usage", "1");
     let agent = scene.agent_reading(&["~/cache/usage"]).command();
-    scene.prime(&mut scene.warm(&[], &agent));
-    scene.write("home/cache/usage", "2");
-    scene.launch(&mut scene.warm(&[], &agent));
+    for count in ["20", "21", "22"] {
+        assert!(!scene.control(&["status"]).contains("--ignore"));
+        scene.prime(&mut scene.warm(&[], &agent));
+        scene.write("home/cache/usage", count);
+        scene.launch(&mut scene.warm(&[], &agent));
+    }
     assert!(scene.control(&["status"]).contains(", add --ignore ~/cache/usage\n"), "{}", scene.control(&["status"]));
 
     let mut command = scene.warm(&["--ignore", "~/cache/*"], &agent);

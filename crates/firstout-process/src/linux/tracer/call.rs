@@ -66,6 +66,10 @@ impl Call {
         self.arguments[index] as c_int
     }
 
+    pub(super) fn word(&self, index: usize) -> u64 {
+        self.arguments[index]
+    }
+
     pub(super) fn has_flag(&self, index: usize, flag: c_int) -> bool {
         self.int(index) & flag != 0
     }
@@ -110,7 +114,7 @@ impl Call {
     }
 
     #[expect(clippy::cast_possible_truncation, reason = "the thread's addresses are as wide as ours")]
-    fn memory(&self, address: u64, length: u64) -> io::Result<Vec<u8>> {
+    pub(super) fn memory(&self, address: u64, length: u64) -> io::Result<Vec<u8>> {
         let mut bytes = vec![0_u8; length as usize];
         let ours = libc::iovec { iov_base: bytes.as_mut_ptr().cast(), iov_len: bytes.len() };
         let theirs = libc::iovec { iov_base: std::ptr::without_provenance_mut(address as usize), iov_len: bytes.len() };

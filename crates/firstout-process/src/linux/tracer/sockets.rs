@@ -11,6 +11,7 @@ use super::act::{Act, Use};
 use super::call::Call;
 
 const NAME_SERVICE_PORT: u16 = 53;
+const LONGEST_ADDRESS: u32 = 128;
 
 /// A socket is known by the text of its descriptor's link, such as `socket:[7]`.
 #[derive(Default)]
@@ -40,6 +41,14 @@ impl Sockets {
                 Address::Abstract(name) => drop(self.own_abstract_names.insert(name)),
                 _ => {}
             },
+            // A datagram socket needs no connection.
+            libc::SYS_sendto | libc::SYS_sendmsg => {
+                if let Address::Internet(_, port) = Address::sent_to(call)?
+                    && port != NAME_SERVICE_PORT
+                {
+                    self.leading_outside.insert(call.descriptor(0)?);
+                }
+            }
             libc::SYS_connect => match Address::of(call)? {
                 Address::Path(name) => acts.push(Act::Connect(call.absolute(None, name)?)),
                 Address::Abstract(name) if self.own_abstract_names.contains(&name) => {}
@@ -72,6 +81,21 @@ impl Sockets {
 impl Address {
     fn of(call: &Call) -> io::Result<Self> {
         Ok(Self::parse(&call.bytes(1, call.int(2))?).unwrap_or(Self::Other))
+    }
+
+    fn sent_to(call: &Call) -> io::Result<Self> {
+        // A `msghdr` starts with the address's place and length.
+        let (place, length) = if call.number == libc::SYS_sendto {
+            (call.word(4), call.int(5).cast_unsigned())
+        } else {
+            let header = call.bytes(1, 12)?;
+            let place = header.first_chunk().map_or(0, |bytes| u64::from_ne_bytes(*bytes));
+            (place, header.last_chunk().map_or(0, |bytes| u32::from_ne_bytes(*bytes)))
+        };
+        if place == 0 {
+            return Ok(Self::Other);
+        }
+        Ok(Self::parse(&call.memory(place, length.min(LONGEST_ADDRESS).into())?).unwrap_or(Self::Other))
     }
 
     fn parse(bytes: &[u8]) -> Option<Self> {

@@ -79,6 +79,11 @@ impl Node {
         self.look.is_some_and(|look| look.kind == kind)
     }
 
+    /// Whether the spare has learnt more of it than that it is there.
+    pub(super) fn is_read(&self) -> bool {
+        !self.is_ignored && (self.interest > Interest::Presence || self.target.is_some())
+    }
+
     pub(super) fn is_compared(&self) -> bool {
         !self.is_ignored && self.own_changes == 0
     }
