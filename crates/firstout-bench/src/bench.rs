@@ -15,6 +15,8 @@ use crate::{BenchError, RealAccess, ResultFolder, platform};
 /// Reported before each sample, and never during one.
 #[derive(Debug)]
 pub struct Progress<'a> {
+    /// A result that need not wait for the rest of the run.
+    pub news: Option<&'a str>,
     /// The part of a longer plan that is running.
     pub stage: Option<&'a str>,
     pub next: &'a str,

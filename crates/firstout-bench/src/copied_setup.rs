@@ -42,7 +42,7 @@ fn link_rest_of_home(sandbox: &Sandbox, settings: &Settings) -> io::Result<Vec<P
     if settings.copy.home.values().any(|source| is_users(&sandbox.fill(source))) {
         let written = settings.copy.home.keys().chain(settings.files.keys()).chain(rules.files.keys());
         linked.own.extend(written.map(|name| at.home.join(name).components().collect::<PathBuf>()));
-        linked.link()?;
+        let _ = sandbox.links.set(linked.link()?);
     }
     Ok(own_folders)
 }

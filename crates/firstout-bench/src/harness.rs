@@ -195,12 +195,16 @@ impl<'a> Harness<'a> {
         self.scratch.path().join(name)
     }
 
+    pub(crate) fn announce(&self, news: &str) {
+        (self.bench.report)(&Progress { news: Some(news), stage: None, next: "", done: 0, total: 0, time_left: None });
+    }
+
     fn report_progress(&self, next: &str) {
         let (done, total, elapsed) =
             (self.pace.taken, self.pace.planned.max(self.pace.taken + 1), self.pace.started.elapsed());
         let until_limit = self.pace.time_limit.map_or(Duration::MAX, |limit| limit.saturating_sub(elapsed));
         let time_left = (done > 0).then(|| elapsed.mul_f64((total - done) as f64 / done as f64).min(until_limit));
-        (self.bench.report)(&Progress { stage: self.context.stage, next, done, total, time_left });
+        (self.bench.report)(&Progress { news: None, stage: self.context.stage, next, done, total, time_left });
     }
 
     /// Waits for whatever is left to end, and publishes the result.

@@ -53,9 +53,30 @@ impl LinkedHome {
     }
 
     /// Links everything but the agent's own paths, which are left for the caller to fill.
-    pub(crate) fn link(&self) -> io::Result<()> {
+    pub(crate) fn link(&self) -> io::Result<FileLinks> {
         let unlinked = [&self.own[..], &[self.roots[0].0.join(FIRSTOUTS_OWN)]].concat();
-        self.roots.iter().try_for_each(|(real, place)| link_around(real, place, &unlinked))
+        let mut links = FileLinks::default();
+        self.roots.iter().try_for_each(|(real, place)| link_around(real, place, &unlinked, &mut links))?;
+        Ok(links)
+    }
+}
+
+/// Each of the user's files that is linked by itself, with its link.
+#[derive(Debug, Default)]
+pub(crate) struct FileLinks(Vec<(PathBuf, PathBuf)>);
+
+impl FileLinks {
+    /// A server renews its sign-in by renaming a new file over the old, which here replaces only the link. The old
+    /// sign-in is then void, so the new file goes where it was meant to.
+    pub(crate) fn return_replaced_files(&self) -> io::Result<()> {
+        for (real, place) in self.0.iter().filter(|(_, place)| place.symlink_metadata().is_ok_and(|it| it.is_file())) {
+            let draft = tempfile::NamedTempFile::new_in(real.parent().unwrap_or(real))?;
+            fs::copy(place, &draft)?;
+            draft.persist(real)?;
+            fs::remove_file(place)?;
+            symlink(real, place)?;
+        }
+        Ok(())
     }
 }
 
@@ -66,7 +87,7 @@ pub(crate) fn outermost(mut paths: Vec<PathBuf>) -> Vec<PathBuf> {
     paths
 }
 
-fn link_around(real: &Path, place: &Path, unlinked: &[PathBuf]) -> io::Result<()> {
+fn link_around(real: &Path, place: &Path, unlinked: &[PathBuf], links: &mut FileLinks) -> io::Result<()> {
     // An agent writes `NAME.backup` and `NAME.lock` beside its `NAME`.
     let is_beside = |own: &PathBuf| {
         let rest = real.as_os_str().as_encoded_bytes().strip_prefix(own.as_os_str().as_encoded_bytes());
@@ -76,13 +97,16 @@ fn link_around(real: &Path, place: &Path, unlinked: &[PathBuf]) -> io::Result<()
         return Ok(());
     }
     if !unlinked.iter().any(|own| own.starts_with(real)) {
+        if real.is_file() {
+            links.0.push((real.into(), place.into()));
+        }
         return symlink(real, place);
     }
     fs::create_dir_all(place)?;
     // A folder that is absent, or closed to the user, has nothing for their servers either.
     for entry in fs::read_dir(real).into_iter().flatten() {
         let name = entry?.file_name();
-        link_around(&real.join(&name), &place.join(name), unlinked)?;
+        link_around(&real.join(&name), &place.join(name), unlinked, links)?;
     }
     Ok(())
 }

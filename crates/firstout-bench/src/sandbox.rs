@@ -5,12 +5,14 @@ use std::ffi::OsString;
 use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use firstout_process::Launch;
 use firstout_targets::{MineRules, Placeholders, Settings, Template, overlay};
 use serde_json::{Value, json};
 
+use crate::linked_home::FileLinks;
 use crate::mine::Mounts;
 use crate::{RealAccess, ResolvedTarget, copied_setup, version_managers};
 
@@ -32,6 +34,8 @@ pub(crate) struct Sandbox {
     /// With `--mine`, in place of the fixed environment.
     pub(crate) users_env: Option<BTreeMap<String, OsString>>,
     pub(crate) mounts: Option<Mounts>,
+    /// Set if the home links to the user's.
+    pub(crate) links: OnceLock<FileLinks>,
     provider_url: String,
     model: String,
     api_key: String,
@@ -55,6 +59,7 @@ impl Sandbox {
             token: uuid::Uuid::new_v4().simple().to_string(),
             users_env: None,
             mounts: None,
+            links: OnceLock::new(),
             provider_url: provider_url.into(),
             model: model.into(),
             api_key: api_key.into(),

@@ -4,11 +4,12 @@ use std::io;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
-use firstout_acp::{FrameReader, Message, PROTOCOL_VERSION, REQUEST_ID_BASE, decode, encode, write_frame};
+use firstout_acp::client::{FIRST_ID, initialize_params};
+use firstout_acp::{FrameReader, Message, decode, encode, write_frame};
 use firstout_process::{Keeper, Launch, Pipes, Tail};
 use firstout_results::{Failure, FailureCode, ProcessRun, Resources, Text, text};
 use rustix::process::{Pid, Signal, kill_process};
-use serde_json::{Value, json};
+use serde_json::Value;
 use tokio::time::sleep;
 
 use crate::clock::{Clock, within};
@@ -66,7 +67,7 @@ impl Spare {
         let (mut keeper, pipes) = Keeper::start(shim.0.clone(), Some(launcher.around.scratch)).await?;
         let limit = launcher.spec.protocol.timeouts_ms.boot;
         let getting_ready = async {
-            leave_spare(&mut keeper, pipes).await?;
+            leave_spare(&mut keeper, pipes, launcher.spec.makes_session.then(|| launcher.new_session_params())).await?;
             let ready_at = Instant::now() + start_time;
             let mut before = resources(keeper.pid(), 0)?;
             loop {
@@ -94,17 +95,20 @@ impl Spare {
     }
 }
 
-/// A launch that is ended at its first answer, which shows the shim that the command may be run again.
-async fn leave_spare(keeper: &mut Keeper, pipes: Pipes) -> Result<(), Failure> {
+/// A launch that ends once it has answered, which shows the shim that the command may be run again, and how it opens.
+async fn leave_spare(keeper: &mut Keeper, pipes: Pipes, new_session: Option<Value>) -> Result<(), Failure> {
     let Pipes { mut stdin, stdout, stderr } = pipes;
     tokio::spawn(Tail::new(0).drain(stderr));
     let pid = keeper.spawn().await?;
-    let params = json!({"protocolVersion": PROTOCOL_VERSION, "clientCapabilities": {}});
-    write_frame(&mut stdin, &encode::request(REQUEST_ID_BASE, "initialize", params)).await?;
     let mut frames = FrameReader::new(stdout);
-    while let Ok(Some(frame)) = frames.next().await
-        && !matches!(decode(&frame.bytes).message, Some(Message::Response { .. }))
-    {}
+    let opening = [("initialize", Some(initialize_params("firstout", None))), ("session/new", new_session)];
+    for (id, (method, params)) in (FIRST_ID..).zip(opening) {
+        let Some(params) = params else { break };
+        write_frame(&mut stdin, &encode::request(id, method, params)).await?;
+        while let Ok(Some(frame)) = frames.next().await
+            && !matches!(decode(&frame.bytes).message, Some(Message::Response { .. }))
+        {}
+    }
     tokio::spawn(Tail::new(0).drain(frames.into_inner()));
     // The keeper leaves its leader unreaped, so the pid is still the shim's.
     let _ = Pid::from_raw(pid.cast_signed()).map(|shim| kill_process(shim, Signal::TERM));

@@ -10,6 +10,9 @@ use crate::{Settings, Target, Template, WarmRules, packages_behind};
 const SPARE_PRICE: &str = "A spare holds memory for up to 30 minutes after each launch. The first launch in a \
                            project gains nothing, nor does one after a change to the agent's files or environment.";
 
+const SESSION_PRICE: &str = "As for warm. Your start hooks and MCP servers also run early, and again for each spare. \
+                             A launch that loads an old thread gains nothing.";
+
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Remedy {
@@ -31,21 +34,32 @@ pub struct Remedy {
     /// Starts the agent through `firstout warm`.
     #[serde(skip)]
     pub uses_spare: bool,
+    /// With `--session`.
+    #[serde(skip)]
+    pub makes_session: bool,
 }
 
 impl Remedy {
     /// The name of the remedy that every target with a `[warm]` table has.
     pub const WARM: &str = "warm";
+    /// The same with a session made in advance, where the agent allows one.
+    pub const SESSION: &str = "warm-session";
 }
 
 impl Settings {
-    /// The declared remedies by name, and last `warm`.
+    /// The declared remedies by name, and last those of `firstout warm`.
     pub fn remedies(&self) -> Vec<(String, Remedy)> {
-        let spare =
-            || (Remedy::WARM.into(), Remedy { price: SPARE_PRICE.into(), uses_spare: true, ..Remedy::default() });
-        let declared =
-            self.remedies.clone().into_iter().filter(|(name, _)| self.warm.is_none() || name != Remedy::WARM);
-        declared.chain(self.warm.is_some().then(spare)).collect()
+        let mut remedies: Vec<_> = self.remedies.clone().into_iter().collect();
+        let Some(rules) = &self.warm else { return remedies };
+        remedies.retain(|(name, _)| name != Remedy::WARM && name != Remedy::SESSION);
+        let spare = Remedy { price: SPARE_PRICE.into(), uses_spare: true, ..Remedy::default() };
+        remedies.push((Remedy::WARM.into(), spare.clone()));
+        // Only a preset knows an agent's history and scheduled work.
+        if !rules.programs.is_empty() && !rules.lists_unused_sessions && self.authenticate.is_none() {
+            remedies
+                .push((Remedy::SESSION.into(), Remedy { price: SESSION_PRICE.into(), makes_session: true, ..spare }));
+        }
+        remedies
     }
 }
 
@@ -66,6 +80,9 @@ impl Target {
         if remedies.iter().any(|remedy| remedy.uses_spare) {
             let firstout = std::env::current_exe().map_err(|error| format!("firstout cannot find itself: {error}"))?;
             let mut words = vec![firstout.to_string_lossy().into_owned(), "warm".into()];
+            if remedies.iter().any(|remedy| remedy.makes_session) {
+                words.push("--session".into());
+            }
             words.extend(self.settings.warm.iter().flat_map(WarmRules::options));
             words.push("--".into());
             settings.command.splice(..0, words.iter().map(|word| Template::literal(word)));

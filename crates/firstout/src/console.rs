@@ -67,7 +67,10 @@ pub(crate) fn clear_progress() {
 /// Redraws one line in a terminal, and adds a line now and then to a log.
 pub(crate) fn progress() -> impl Fn(&Progress<'_>) + Send + Sync {
     let last_logged = Mutex::new(Instant::now());
-    move |&Progress { stage, next, done, total, time_left }| {
+    move |&Progress { news, stage, next, done, total, time_left }| {
+        if let Some(news) = news {
+            return say(news);
+        }
         let stage = stage.map(|stage| format!("{stage}: ")).unwrap_or_default();
         let left = time_left.map(|left| humantime::format_duration(Duration::from_secs(left.as_secs() + 1)));
         let left = left.map(|left| format!(", about {left} left")).unwrap_or_default();

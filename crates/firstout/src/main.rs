@@ -7,11 +7,9 @@ mod otlp;
 
 use std::process::ExitCode;
 
-use clap::Parser;
-
 fn main() -> ExitCode {
     commands::agent::start_profile();
-    firstout_process::run_if_helper().unwrap_or_else(|| match commands::Cli::try_parse() {
+    firstout_process::run_if_helper().unwrap_or_else(|| match commands::Cli::read() {
         Ok(cli) => cli.run(),
         Err(mistake) if mistake.use_stderr() => mistake.exit(),
         // Left to itself, clap reports success for help that it could not write.

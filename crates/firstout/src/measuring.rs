@@ -19,7 +19,7 @@ const MAX_TIMEOUT_SECONDS: f64 = 86_400.0;
 #[derive(clap::Args)]
 #[command(next_help_heading = "Options of every measuring command")]
 pub(crate) struct Options {
-    /// Folder for result.json, report.md and report.html [default: a new one under firstout-results/]
+    /// Folder for result.json, report.md and report.html [default: a new one under firstout-results/, or with --mine in TMPDIR]
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
     /// Print the artifact in place of the summary

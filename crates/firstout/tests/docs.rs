@@ -65,7 +65,7 @@ fn links_lead_to_files_and_headings_that_exist() {
 #[test]
 fn each_command_has_an_example_and_a_place_in_the_docs() {
     let (overview, pages) = (help(&[]), pages());
-    let listed = overview.lines().skip_while(|line| *line != "Commands:").skip(1).take_while(|line| !line.is_empty());
+    let listed = overview.lines().take_while(|line| *line != "Options:");
     let names: Vec<_> = listed.filter_map(|line| line.strip_prefix("  ")?.split(' ').next()).collect();
     let reference = &pages.iter().find(|(path, _)| path.ends_with("commands.md")).unwrap().1;
     assert!(names.contains(&"measure"));

@@ -99,7 +99,7 @@ impl OwnHome {
         for folder in ["tmp", "mounts"] {
             fs::create_dir_all(sandbox.root.join(folder))?;
         }
-        linked.link()?;
+        let _ = sandbox.links.set(linked.link()?);
         // Settings are written once they are pinned, so that the Provider's key never reaches the copy.
         let is_settings = |path: &Path| user.setup.files.iter().any(|file| file.path == path);
         for real in linked.own.iter().filter(|real| real.exists() && !is_settings(real)) {

@@ -86,12 +86,14 @@ impl UserSetup {
         }
         if lines.len() > 1 {
             let runs = format!(
-                "These will really run, with your environment and the network, in up to {most_launches} launches of \
-                 two threads each (Ctrl-C stops it):"
+                "These will really run, with your environment and the network, in up to {most_launches} launches, \
+                 once for each thread (Ctrl-C stops it):"
             );
             lines.insert(1, runs);
         }
-        lines.join("\n")
+        let mut credentials = firstout_results::Credentials::default();
+        credentials.add(self.secrets());
+        credentials.mask(&lines.join("\n"))
     }
 
     fn can_do_without_a_mount(&self, part: &Part) -> bool {

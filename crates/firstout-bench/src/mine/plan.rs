@@ -9,7 +9,7 @@ use firstout_targets::{Part, PartKind, Rewrite};
 
 use super::repository::Bulk;
 use super::warm_up::Taps;
-use super::{Priming, Proof, UserSetup, held, holding, prove};
+use super::{Proof, UserSetup, held, holding, prove};
 use crate::arm::Arm;
 use crate::harness::{Halt, Harness};
 use crate::sample::{Script, blank_run};
@@ -111,22 +111,10 @@ impl MinePlan {
     /// Launches the whole set-up once, with a tap before each server that can have one.
     fn warm_up(&self, harness: &mut Harness<'_>, proof: &Proof, mine: &mut Mine) -> Result<Arm, Halt> {
         let user = &self.user;
-        let programs =
-            user.parts().enumerate().filter(|(_, part)| part.kind == PartKind::Server && !part.command.is_empty());
-        // A tap would change the environment by which the shim finds what it has stored.
-        let (shimmed, plain): (Vec<_>, Vec<_>) = programs.partition(|(_, part)| part.is_behind_shim());
-        let mut taps = Taps::new(harness.new_path(), Priming::new(shimmed.len()));
-        let mut edits = Vec::new();
-        for (index, part) in plain {
-            let may_edit = !part.approved_by_content && mine.config.parts[index].can_be_left_out;
-            if let Some(edit) = user.setup.prefix(part, &taps.prefix(index)).filter(|_| may_edit) {
-                taps.watch(index).map_err(BenchError::harness("prepare to watch a server"))?;
-                edits.push(edit);
-            }
-        }
-        let rewrites = user.setup.edited(&edits).map_err(BenchError::from)?;
+        let (mut taps, rewrites) = Taps::place(user, harness.new_path(), proof.can_mount)?;
         let mut arm = proof.arm(harness, user.resolved.clone(), rewrites, 1)?;
         mine.warmup_runs.push(harness.take_probed(&mut arm, &self.blank("your set-up", None), &mut taps)?);
+        arm.spec.thread_pause = taps.last_listed;
         for (part, start) in taps.seen {
             mine.config.parts[part].start = Some(start);
         }

@@ -7,8 +7,11 @@ use std::time::{Duration, Instant};
 
 use firstout_results::modes::ServerStart;
 use firstout_results::{ProcessRun, Text};
+use firstout_targets::{PartKind, Rewrite};
 use serde_json::Value;
 
+use super::UserSetup;
+use crate::BenchError;
 use crate::clock::Clock;
 use crate::sample::Probe;
 use crate::sandbox::Sandbox;
@@ -59,20 +62,41 @@ pub(super) struct Taps {
     folder: PathBuf,
     /// By the position of each watched part.
     pub(super) seen: Vec<(usize, ServerStart)>,
+    /// How long after first output the slowest server listed its tools.
+    pub(super) last_listed: Duration,
     priming: Priming,
 }
 
 impl Taps {
-    pub(super) fn new(folder: PathBuf, priming: Priming) -> Self {
-        Self { folder, seen: Vec::new(), priming }
+    /// Also returns the user's settings with a tap before each server that can have one.
+    pub(super) fn place(
+        user: &UserSetup,
+        folder: PathBuf,
+        can_mount: bool,
+    ) -> Result<(Self, Vec<Rewrite>), BenchError> {
+        let programs =
+            user.parts().enumerate().filter(|(_, part)| part.kind == PartKind::Server && !part.command.is_empty());
+        // A tap would change the environment by which the shim finds what it has stored.
+        let (shimmed, plain): (Vec<_>, Vec<_>) = programs.partition(|(_, part)| part.is_behind_shim());
+        let mut taps =
+            Self { folder, seen: Vec::new(), last_listed: Duration::ZERO, priming: Priming::new(shimmed.len()) };
+        let mut edits = Vec::new();
+        for (index, part) in plain {
+            let may_edit = !part.approved_by_content && (can_mount || user.can_do_without_a_mount(part));
+            if let Some(edit) = user.setup.prefix(part, &taps.prefix(index)).filter(|_| may_edit) {
+                taps.watch(index).map_err(BenchError::harness("prepare to watch a server"))?;
+                edits.push(edit);
+            }
+        }
+        Ok((taps, user.setup.edited(&edits)?))
     }
 
     /// The words to put before the command of this part.
-    pub(super) fn prefix(&self, part: usize) -> [String; 2] {
+    fn prefix(&self, part: usize) -> [String; 2] {
         ["/bin/sh".into(), self.folder.join(format!("{part}/tap.sh")).display().to_string()]
     }
 
-    pub(super) fn watch(&mut self, part: usize) -> io::Result<()> {
+    fn watch(&mut self, part: usize) -> io::Result<()> {
         self.seen.push((part, ServerStart::NotStarted));
         let logs = self.folder.join(part.to_string());
         fs::create_dir_all(&logs)?;
@@ -90,6 +114,9 @@ impl Probe for Taps {
             for (part, start) in self.seen.iter_mut().filter(|(_, start)| !matches!(start, ServerStart::Listed { .. }))
             {
                 *start = read_start(&self.folder.join(part.to_string()));
+                if matches!(start, ServerStart::Listed { .. }) {
+                    self.last_listed = waited;
+                }
             }
             let is_open = |start: &ServerStart| match start {
                 ServerStart::NotStarted => waited < LATE_START,

@@ -15,6 +15,9 @@ pub(super) fn explain(harness: &mut Harness<'_>, arms: &mut Arms<Arm>, began: Du
     if paired.outcome() != Outcome::Regressed {
         return;
     }
+    if let Some(verdict) = paired.summary.decision.verdict.reasons.first() {
+        harness.announce(&format!("{verdict} Looking for the functions that it is in."));
+    }
     let arms = Arms { control: &mut arms.control, candidate: &mut arms.candidate };
     paired.functions = Some(Profiling::new(harness, began).two(arms, RUNS_OF_TWO).unwrap_or_else(|halt| {
         let failure = match halt {

@@ -90,6 +90,7 @@ impl TunePlan {
 
         let mut specs = targets.map(|target| SampleSpec::new(target, &self.protocol, Script::Turns { sessions: 1 }));
         specs.candidate.uses_spare = chosen.iter().any(|remedy| remedy.uses_spare);
+        specs.candidate.makes_session = chosen.iter().any(|remedy| remedy.makes_session);
         let mut arms = two_arms(harness, specs)?;
         take_pairs(harness, &mut arms, None)?;
         if !harness.is_tainted {

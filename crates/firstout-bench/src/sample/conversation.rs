@@ -52,6 +52,7 @@ impl<'a> Conversation<'a> {
         }
         for prompt in self.launcher.prompts {
             if spec.script.is_held() && !self.run.sessions.is_empty() {
+                tokio::time::sleep(spec.thread_pause).await;
                 tree::wait_until_idle(self.keeper_pid).await?;
             }
             let (session, ready) = self.open_session(driver).await?;

@@ -35,8 +35,21 @@ pub(crate) struct Launcher<'a> {
 }
 
 impl Launcher<'_> {
+    pub(crate) fn new_session_params(&self) -> serde_json::Value {
+        let servers = self.sandbox.mcp_servers(&self.spec.target.settings);
+        json!({ "cwd": self.sandbox.workspace.to_string_lossy(), "mcpServers": servers })
+    }
+
     /// Fills in `run`. True if its tree is known to be gone.
     pub(crate) async fn launch(&self, run: &mut ProcessRun, probe: &mut impl Probe) -> Result<bool, Failure> {
+        let is_gone = self.run_tree(run, probe).await;
+        if let Some(links) = self.sandbox.links.get() {
+            links.return_replaced_files()?;
+        }
+        is_gone
+    }
+
+    async fn run_tree(&self, run: &mut ProcessRun, probe: &mut impl Probe) -> Result<bool, Failure> {
         let SampleSpec { target, protocol, .. } = self.spec;
         let (sandbox, settings, limits) = (self.sandbox, &target.settings, protocol.limits);
         let mut launch = sandbox.launch(target, Duration::from_millis(protocol.timeouts_ms.grace));
@@ -55,9 +68,7 @@ impl Launcher<'_> {
             feed.end_turns_at_first_output();
         }
         let verified = if run.transport == Transport::Stdio {
-            let new_session =
-                json!({ "cwd": sandbox.workspace.to_string_lossy(), "mcpServers": sandbox.mcp_servers(settings) });
-            let driver = Stdio::new(stdin, stdout, feed.clone(), noise.clone(), new_session)
+            let driver = Stdio::new(stdin, stdout, feed.clone(), noise.clone(), self.new_session_params())
                 .authenticating(settings.authenticate.as_deref())
                 .with_initialize_meta(probe.initialize_meta());
             self.drive(driver, &feed, &noise, &mut keeper, run, probe).await

@@ -25,13 +25,25 @@ pub(crate) struct SampleSpec {
     pub(crate) script: Script,
     /// Whether the command is `firstout warm`, whose measured launches must be hits.
     pub(crate) uses_spare: bool,
+    /// That spare has its session too.
+    pub(crate) makes_session: bool,
+    /// Before a second held thread, for servers that are still starting.
+    pub(crate) thread_pause: std::time::Duration,
     /// The user's own set-up, in place of the target's empty folders.
     pub(crate) own: Option<OwnSpec>,
 }
 
 impl SampleSpec {
     pub(crate) fn new(target: ResolvedTarget, protocol: &Protocol, script: Script) -> Self {
-        Self { target, protocol: protocol.clone(), script, uses_spare: false, own: None }
+        Self {
+            target,
+            protocol: protocol.clone(),
+            script,
+            uses_spare: false,
+            makes_session: false,
+            thread_pause: std::time::Duration::ZERO,
+            own: None,
+        }
     }
 }
 

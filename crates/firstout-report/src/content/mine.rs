@@ -4,7 +4,7 @@ use super::{Reader, cell};
 use crate::document::{Block, Table, Tone};
 use firstout_results::modes::{DeclaredPart, Mine, PartCost, PartKind, PartStatus, ServerStart, Waits};
 use firstout_results::words::{count, ms, number};
-use firstout_results::{NetworkKind, Outcome};
+use firstout_results::{NetworkKind, Outcome, REDACTED};
 
 /// The most parts that the answer names.
 const MOST_BLAMED: usize = 3;
@@ -39,7 +39,7 @@ pub(super) fn mine(mine: &Mine, reader: Reader<'_>) -> Vec<Block> {
         }
         blocks.push(Block::Note(method(mine)));
     }
-    if !mine.config.protects_project {
+    if !mine.config.protects_project && !mine.warmup_runs.is_empty() {
         blocks.push(Block::Warning(
             "No private mount could be put on this folder, so the agent, its servers and its hooks could write to it, \
              as they do when you start them."
@@ -103,7 +103,7 @@ fn blame(mine: &Mine, reader: Reader<'_>) -> Vec<Block> {
     let is_slow = !lines.is_empty();
     match amounts(summary.without_parts.above(summary.empty_home), doubled(noise)) {
         Some(rest) => lines.push(format!("Your other settings and files cost {rest}, beside an empty home.")),
-        None if !is_slow => {
+        None if !is_slow && !mine.is_noisy() => {
             return vec![Block::Verdict(
                 Tone::Good,
                 "Your set-up adds nothing that counts: the wait is the agent's own.".into(),
@@ -114,7 +114,13 @@ fn blame(mine: &Mine, reader: Reader<'_>) -> Vec<Block> {
     if is_slow {
         lines.push(format!("To try the remedies: firstout tune {} --mine", mine.config.argument));
     }
-    lines.into_iter().map(Block::Text).collect()
+    let mut blocks: Vec<_> = lines.into_iter().map(Block::Text).collect();
+    if let Some(unseen) = amounts(noise, Waits::default()).filter(|_| mine.is_noisy()) {
+        blocks.push(Block::Warning(format!(
+            "The launches were too noisy to show a saving under {unseen}. Run it again when the machine is quiet."
+        )));
+    }
+    blocks
 }
 
 /// An empty home has other folders and another network, so it differs from the user's by more than one trial does.
@@ -132,8 +138,11 @@ fn trouble(mine: &Mine, part: &DeclaredPart, reader: Reader<'_>) -> Vec<Block> {
     let what = match (cost.status, &part.start) {
         (PartStatus::Ok | PartStatus::Unknown | PartStatus::MissedFirstRequest, _) => return Vec::new(),
         (PartStatus::Failed, Some(ServerStart::Exited { code, stderr })) => {
-            output = Some(reader.read(stderr)).filter(|text| !text.trim().is_empty());
-            format!("failed: it exited{}", code.map(|code| format!(" with code {code}")).unwrap_or_default())
+            output = Some(reader.read(stderr)).filter(|text| !text.trim().is_empty() && text != REDACTED);
+            let code = code.map(|code| format!(" with code {code}")).unwrap_or_default();
+            format!(
+                "failed: it exited{code}. If it keeps a sign-in in the agent's own folder, that is why: none is copied"
+            )
         }
         (PartStatus::Failed, _) => "failed: it started, and never listed its tools".into(),
         (PartStatus::NotStarted, _) => "was not started: the agent may not trust it, or this folder".into(),

@@ -53,6 +53,12 @@ fn remarks(tune: &TuneMine, trial: &RemedyTrial, reader: Reader<'_>) -> Vec<Stri
             }
         }
     }
+    if trial.looked_faster() {
+        remarks.push(format!(
+            "{} looked faster, but noise may explain that. Run it again when the machine is quiet.",
+            trial.remedy
+        ));
+    }
     if trial.helps() && trial.remedy == TuneMine::NO_START_HOOKS {
         let advice = tune.config.hook_advice.as_ref().map(|advice| reader.read(advice)).unwrap_or_default();
         remarks.push(format!("Each thread waits for your hooks: {}. {advice}", list(trial.parts.iter().collect())));
@@ -97,7 +103,7 @@ fn edits(edits: &[FileEdit], reader: Reader<'_>) -> Vec<Block> {
     }
     if edits.iter().any(|edit| edit.state == EditState::Applied) {
         blocks.push(Block::Note(
-            "Restart the agent to use the edits. `firstout tune AGENT --undo` takes them out.".into(),
+            "Restart the agent to use the edits. The same command with --undo in place of --mine --apply takes them out.".into(),
         ));
     }
     blocks

@@ -122,8 +122,11 @@ impl Tune {
         let usable = || self.config.remedies.iter().filter(|remedy| remedy.skipped.is_none());
         let winners = |with_spare: bool| {
             let won = |name: &String| self.trial(std::slice::from_ref(name)).and_then(Trial::share_left).is_some();
-            let names = usable().filter(|remedy| with_spare || !remedy.uses_spare).map(|remedy| remedy.name.clone());
-            Some(names.filter(won).collect::<Vec<_>>()).filter(|names| !names.is_empty())
+            let winners = || usable().filter(|remedy| won(&remedy.name));
+            // Each remedy with a spare includes the one before it.
+            let spare = winners().rfind(|remedy| with_spare && remedy.uses_spare);
+            let names = winners().filter(|remedy| !remedy.uses_spare).chain(spare).map(|remedy| remedy.name.clone());
+            Some(names.collect::<Vec<_>>()).filter(|names| !names.is_empty())
         };
         let mut planned =
             usable().map(|remedy| vec![remedy.name.clone()]).chain([false, true].into_iter().filter_map(winners));

@@ -173,6 +173,7 @@ mod tests {
     fn a_side_request_is_charged_only_while_nothing_is_busy() {
         let mut sample = sample(&[0.0, 0.0, 0.0, 100.0, 100.0, 100.0], vec![process(0.0, None, [0.0, 70.0])]);
         sample.0.provider_requests.push(ProviderRequest {
+            part_bytes: Vec::new(),
             role: RequestRole::Side,
             declared_as: None,
             method: "POST".into(),

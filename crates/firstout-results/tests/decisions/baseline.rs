@@ -42,14 +42,14 @@ fn an_impossible_timing_becomes_null_and_fails_the_sample() {
 }
 
 #[test]
-fn only_the_answer_metric_and_those_of_other_transports_may_be_null() {
-    let (mut no_answer, mut no_end) = (run("old", &[USUAL]), run("old", &[USUAL]));
+fn the_answer_metric_and_those_of_other_transports_may_be_null_and_first_output_may_not() {
+    let (mut no_answer, mut no_output) = (run("old", &[USUAL]), run("old", &[USUAL]));
     no_answer.sessions[0].timestamps.first_answer_text = None;
-    no_end.sessions[0].timestamps.terminal = None;
+    no_output.sessions[0].timestamps.first_model_output = None;
     no_answer.derive_metrics();
-    no_end.derive_metrics();
+    no_output.derive_metrics();
     let session = &no_answer.sessions[0];
-    assert!(no_answer.is_valid() && session.run_eligible && !session.answer_metric_eligible && !no_end.is_valid());
+    assert!(no_answer.is_valid() && session.run_eligible && !session.answer_metric_eligible && !no_output.is_valid());
     assert_eq!(
         [Metric::PromptToFirstAnswerTextMs, Metric::PromptToAcceptanceMs].map(|metric| session.timings[&metric]),
         [None; 2]

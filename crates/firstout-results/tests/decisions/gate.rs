@@ -50,6 +50,7 @@ fn order_sensitivity_and_a_declared_request_in_the_preload_window_stop_at_validi
     assert_stops(Experiment::Dwell0, &by_order, Step::Validity, Outcome::Undecided, 4);
     let eager = spoiled(Experiment::Dwell100, |run| {
         run.provider_requests.push(ProviderRequest {
+            part_bytes: Vec::new(),
             role: RequestRole::Side,
             declared_as: Some("hello".into()),
             method: "HEAD".into(),

@@ -231,10 +231,19 @@ fn distinct<T: Clone + Eq + std::hash::Hash>(items: impl Iterator<Item = T>) -> 
 /// Never an argument, which may be a secret.
 fn hook_name(hook: &Value) -> String {
     let line = hook["command"].as_str().unwrap_or_default();
-    let all = [shlex::split(line).unwrap_or_default(), words(&hook["args"])].concat();
-    let mut paths = all.iter().filter(|word| !word.contains('=')).map(Path::new);
-    let script = paths.clone().find(|path| ends_in(path, &SCRIPT_ENDINGS));
-    let name = hook["name"].as_str().map(String::from).or_else(|| script.or_else(|| paths.next()).map(file_name));
+    // The word after `sh -c` is a command line of its own.
+    let split = |line: &str| shlex::split(line).unwrap_or_default();
+    let outer = [split(line), words(&hook["args"])].concat();
+    let is_line = |index: usize| index > 0 && outer[index - 1].starts_with('-') && outer[index - 1].ends_with('c');
+    let all = outer
+        .iter()
+        .enumerate()
+        .flat_map(|(index, word)| if is_line(index) { split(word) } else { vec![word.clone()] });
+    let paths: Vec<_> = all.filter(|word| !word.contains(['=', ':', '@'])).collect();
+    let is_plain = |name: &String| name.chars().all(|it| it.is_alphanumeric() || "._+-".contains(it));
+    let scripts = paths.iter().map(Path::new).filter(|path| ends_in(path, &SCRIPT_ENDINGS));
+    let program = scripts.chain(paths.first().map(Path::new)).map(file_name).find(is_plain);
+    let name = hook["name"].as_str().map(String::from).or(program);
     name.unwrap_or_else(|| hook["type"].as_str().unwrap_or("command").into())
 }
 

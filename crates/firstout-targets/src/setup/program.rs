@@ -15,7 +15,7 @@ const OWN_COPY: &str = "$XDG_DATA_HOME/firstout/bin/firstout|~/.local/share/firs
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct LastingProgram {
     pub path: PathBuf,
-    /// Where every name of the running program holds a version, `path` is a copy of this file.
+    /// Where the running program has no such name on `PATH` or in a usual folder, as in a build's, `path` is a copy of it.
     pub copy_of: Option<PathBuf>,
 }
 
@@ -25,7 +25,7 @@ impl LastingProgram {
         let on_path = std::env::split_paths(at.env.get("PATH").map_or("", String::as_str));
         let folders = on_path.chain(USUAL_FOLDERS.iter().flat_map(|folder| at.paths(folder)));
         // Links come first: a package manager keeps them pointing at the newest release.
-        let names = folders.map(|folder| folder.join("firstout")).chain([running.into()]);
+        let names = folders.map(|folder| folder.join("firstout"));
         let lasts = |path: &PathBuf| {
             let is_running = path.is_absolute() && path.canonicalize().is_ok_and(|real| real == running);
             is_running && !has_version(path.strip_prefix(&at.home).unwrap_or(path))

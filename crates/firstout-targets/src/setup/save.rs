@@ -19,7 +19,8 @@ impl SettingsFile {
         let real = self.path.canonicalize().unwrap_or_else(|_| self.path.clone());
         // A user's own file in a repository of dotfiles is no concern of colleagues.
         let is_projects = |path: &Path| {
-            matches!(self.scope, Scope::Project) || at.repository().is_some_and(|top| path.starts_with(top))
+            matches!(self.scope, Scope::Project)
+                || at.repository().is_some_and(|top| top != at.home && path.starts_with(top))
         };
         if self.scope == Scope::System {
             Some("it applies to every user of this machine")

@@ -6,7 +6,9 @@ use firstout_bench::ResolvedTarget;
 
 use crate::measuring::Options;
 
-/// Decide whether preparing the Provider early could pay: 50 processes, each with a cold and a warm session
+/// Say whether loading the model's client early could pay
+///
+/// It starts 50 processes, and compares the first session of each with its second.
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  firstout baseline qwen-serve")]
 pub(crate) struct Args {

@@ -13,13 +13,14 @@ const EXPLORED_PAIRS: usize = 100;
 /// With loading the targets and writing the report, a run stays under five minutes.
 const TIME_LIMIT_MS: u64 = 285_000;
 
-/// Say whether a candidate is slower than its control, by how much, and in which stage
+/// Say whether a new build is slower than an old one, by how much, and where
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   firstout compare qwen=./base/cli-entry.js qwen=./branch/cli-entry.js
   firstout compare old.toml new.toml --budget 2%
   firstout compare builtin builtin
   firstout compare qwen-serve=./base/cli.js qwen-serve=./branch/cli.js --formal --dwell 100")]
+#[expect(clippy::struct_excessive_bools, reason = "each is a flag")]
 pub(crate) struct Args {
     #[command(flatten)]
     targets: TwoTargets,

@@ -19,7 +19,7 @@ const DWELL: &str = "BENCHMARK_POST_SESSION_DWELL_MS";
 const PAIRS: &str = "BENCHMARK_MEASURED_PAIRS";
 const FOLDER: &str = ".qwen/investigations/daemon-first-output-benchmark";
 
-/// Run baseline or compare as the benchmark design's environment variables say
+/// Run baseline or compare as Qwen Code's BENCHMARK_* variables say
 #[derive(clap::Args)]
 #[command(after_help = "Variables:
   QWEN_FIRST_OUTPUT_BENCHMARK=1     required

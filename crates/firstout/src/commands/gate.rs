@@ -9,7 +9,7 @@ use super::rss::Settle;
 use crate::console;
 use crate::measuring::{Options, TwoTargets};
 
-/// Run the whole decision tree, up to the first gate that does not pass
+/// Run all the checks for a change that loads the model's client early
 #[derive(clap::Args)]
 #[command(after_help = "Example:
   firstout gate qwen-serve=./base/cli.js qwen-serve=./branch/cli.js --provider provider.toml --out gate

@@ -16,7 +16,7 @@ Examples:
   firstout mcp --lazy -- uvx mcp-server-git
   firstout mcp status";
 
-/// Answer for an MCP server until it has started, so that a new thread does not wait for it
+/// Answer for an MCP server until it has started, so that no thread waits
 ///
 /// Put it before the server's command in your agent's settings. The first launch stores the server's handshake and
 /// lists. Later ones answer those at once, start the server when the agent is idle, and check the answers against it.

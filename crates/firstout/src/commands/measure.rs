@@ -12,7 +12,7 @@ const RUNS: usize = 5;
 /// A range needs fewer, since they only draw its chart and say where to measure closely.
 const RUNS_OF_A_RANGE: usize = 3;
 
-/// Say how long targets take to their first output, and in which stage
+/// Say how long agents take to their first output, and in which stage
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   firstout measure

@@ -14,14 +14,14 @@ use crate::otlp::{self, InitializeSpan};
 /// The stacks of every start stay in memory.
 const MAX_RUNS: u64 = 100;
 
-/// Name the functions and packages that the wait goes to, or those that a second build has made slower
+/// Say what the wait goes to: your servers and hooks, or the agent's functions
 ///
-/// The report has a timeline of processes and flame graphs. It also writes profile.speedscope.json for speedscope.app,
+/// With a second build, it names what has become slower. The report has a timeline of processes and flame graphs. It also writes profile.speedscope.json for speedscope.app,
 /// and trace.json for ui.perfetto.dev. With OTEL_EXPORTER_OTLP_ENDPOINT set, it exports the
 /// channel.initialize span after measuring.
 #[derive(clap::Args)]
 #[command(
-    after_help = "Examples:\n  firstout profile qwen\n  firstout profile qwen=./base/cli-entry.js qwen=./branch/cli-entry.js"
+    after_help = "Examples:\n  firstout profile gemini --mine\n  firstout profile qwen\n  firstout profile qwen=./base/cli-entry.js qwen=./branch/cli-entry.js"
 )]
 #[expect(clippy::doc_markdown, reason = "this is the text of --help")]
 pub(crate) struct Args {
@@ -32,7 +32,7 @@ pub(crate) struct Args {
     mine: bool,
     /// A second build, to name what is new or slower in it than in TARGET
     candidate: Option<String>,
-    /// Starts of each target under profilers [default: 3, or 7 with a candidate]
+    /// Starts of each target under profilers [default: 3, or 7 with a candidate]. With --mine, the most of each kind
     #[arg(long, value_name = "N", value_parser = clap::builder::RangedU64ValueParser::<usize>::from(1..=MAX_RUNS))]
     runs: Option<usize>,
     #[command(flatten)]
@@ -44,7 +44,7 @@ pub(crate) struct Args {
 pub(crate) fn run(Args { target, mine, candidate, runs, state, options }: &Args) -> ExitCode {
     if *mine {
         let (targets, protocol) = (std::slice::from_ref(target), state.protocol(0, options));
-        return mine::run(mine::Request { command: "profile", targets, protocol, threads: runs.unwrap_or(2), repeats: None }, options);
+        return mine::run(mine::Request { command: "profile", targets, protocol, threads: 2, repeats: *runs }, options);
     }
     let mut span = None;
     let protocol = state.protocol(0, options);

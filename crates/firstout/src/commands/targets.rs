@@ -6,7 +6,7 @@ use firstout_targets::{PRESETS, Preset, Settings, Target, TargetError};
 
 use crate::console;
 
-/// List the presets, or print one as a target file
+/// List the agents that firstout knows, or print how it runs one
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  firstout targets\n  firstout targets builtin > mine.toml")]
 pub(crate) struct Args {

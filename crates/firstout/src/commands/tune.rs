@@ -10,7 +10,7 @@ use firstout_results::Protocol;
 use crate::console;
 use crate::measuring::Options;
 
-/// Measure which known remedies shorten an agent's wait, and print or apply them
+/// Try the known remedies, and print or apply those that help
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   firstout tune gemini --mine

@@ -19,7 +19,7 @@ Examples:
   firstout warm --spares 3 --ignore-env TMUX_PANE -- my-agent
   firstout warm status";
 
-/// Start an agent from a spare that was started earlier
+/// Hand your editor an agent that has already started
 ///
 /// Put it before the agent's command in your editor. The first launch in a project starts cold and leaves a
 /// spare for the next. A spare is used once, and only if nothing that it has read has changed.
@@ -33,7 +33,7 @@ pub(crate) struct Args {
     /// How long an unused spare lives, such as 90s or 2h
     #[arg(long, value_name = "DURATION", default_value = "30m", value_parser = parse_ttl)]
     ttl: Duration,
-    /// Make the next session in advance too. That runs start hooks and MCP servers early
+    /// Make the next launch's session in advance too, and with claude the next thread's. That runs start hooks and MCP servers early
     #[arg(long)]
     session: bool,
     /// A path whose changes do not matter to the agent
@@ -42,7 +42,7 @@ pub(crate) struct Args {
     #[arg(long, value_name = "PATH")]
     ignore: Vec<String>,
     /// A variable that may differ between launches. A spare is started without it
-    #[arg(long, value_name = "NAME")]
+    #[arg(long, value_name = "NAME", value_parser = parse_variable_name)]
     ignore_env: Vec<OsString>,
     /// Use a spare for 5 minutes after it has asked the network, a keyring or another service
     #[arg(long)]
@@ -87,6 +87,10 @@ enum Action {
     Files(AgentArgs),
     #[command(name = firstout_warm::HELPER_SUBCOMMAND, hide = true)]
     Helper,
+}
+
+fn parse_variable_name(name: &str) -> Result<OsString, &'static str> {
+    if name.is_empty() || name.contains('=') { Err("give a variable's name alone") } else { Ok(name.into()) }
 }
 
 fn parse_ttl(text: &str) -> Result<Duration, String> {

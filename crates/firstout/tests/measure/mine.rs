@@ -139,6 +139,21 @@ fn the_agent_gets_the_users_files_but_no_credential_and_finishes_no_turn() {
 }
 
 #[test]
+fn a_sign_in_that_is_renewed_by_a_rename_reaches_the_real_home() {
+    let user = User::of(Script::new());
+    let renew =
+        "[ -e ~/.token ] && { echo $(($(cat ~/.token) + 1)) | tee ~/tools/issued >~/.new; mv ~/.new ~/.token; }\n";
+    user.lab.write("agent.sh", renew.to_owned() + &fs::read_to_string(user.lab.path("agent.sh")).unwrap());
+    for (name, text) in [("home/.token", "0"), ("home/tools/issued", "0"), ("home/.agent/settings.json", "{}")] {
+        user.lab.write(name, text);
+    }
+    user.lab.start(&mut user.firstout("measure agent.toml --mine --runs 1 --host-network")).finish().exited(0);
+    let [token, issued] =
+        ["home/.token", "home/tools/issued"].map(|name| fs::read_to_string(user.lab.path(name)).unwrap());
+    assert!(token == issued && token.trim().parse::<u32>().unwrap() >= 4, "{token} {issued}");
+}
+
+#[test]
 #[ignore = "needs user namespaces"]
 fn a_part_of_the_project_is_left_out_and_its_provider_pinned_without_a_write_to_it() {
     let slow = Step::IfContains {

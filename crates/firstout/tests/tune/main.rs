@@ -34,7 +34,8 @@ impl User {
 
     fn command(&self, program: &str) -> Command {
         let mut command = Command::new(program);
-        command.current_dir(self.path()).env_clear().env("PATH", "/usr/bin:/bin").env("TMPDIR", self.path());
+        let path = format!("{}:/usr/bin:/bin", Path::new(FIRSTOUT).parent().unwrap().display());
+        command.current_dir(self.path()).env_clear().env("PATH", path).env("TMPDIR", self.path());
         command.env("HOME", self.path().join("home"));
         command
     }

@@ -13,6 +13,7 @@ use firstout_targets::{HookRules, Journal, Part, PartKind, Surroundings};
 
 use self::remedies::{Kind, OwnRemedy};
 use super::plan::quote_name;
+use super::warm_up::Taps;
 use super::{Priming, Proof, UserSetup, holding, prove};
 use crate::arm::Arm;
 use crate::bench::Interrupts;
@@ -48,6 +49,8 @@ struct Tuning<'a, 'h> {
     deadline: Instant,
     /// What the latest launch of the control took, with its preparation.
     launch_time: Duration,
+    /// Learnt in the control's warm-up, and the same for every arm.
+    thread_pause: Duration,
 }
 
 impl UserSetup {
@@ -240,14 +243,26 @@ impl<'a> Tuning<'a, '_> {
             runs.push(self.harness.take_probed(&mut empty, &blank, &mut ())?);
         }
         let rewrites = remedies::rewrites(user, remedies, &self.plan.firstout).map_err(BenchError::from)?;
+        if remedies.is_empty() {
+            let (mut taps, tapped) = Taps::place(user, self.harness.new_path(), proof.can_mount)?;
+            let mut arm = proof.arm(self.harness, target, tapped, 1)?;
+            runs.push(self.harness.take_probed(&mut arm, &blank, &mut taps)?);
+            self.thread_pause = taps.last_listed;
+            arm.spec.own.as_mut().expect("this arm is of the user's set-up").rewrites = rewrites;
+            return Ok((self.for_two_threads(arm), setup, runs));
+        }
         let mut arm = proof.arm(self.harness, target, rewrites, 1)?;
         let added = remedies.iter().flat_map(|remedy| &remedy.parts).filter(|part| part.kind == PartKind::Server);
         let mut priming = Priming::new(user.parts().filter(|part| part.is_behind_shim()).count() + added.count());
         if runs.iter().all(ProcessRun::is_valid) {
             runs.push(self.harness.take_probed(&mut arm, &blank, &mut priming)?);
         }
-        arm.spec.script = Script::Held { sessions: THREADS };
-        Ok((arm, setup, runs))
+        Ok((self.for_two_threads(arm), setup, runs))
+    }
+
+    fn for_two_threads(&self, mut arm: Arm) -> Arm {
+        (arm.spec.script, arm.spec.thread_pause) = (Script::Held { sessions: THREADS }, self.thread_pause);
+        arm
     }
 
     fn launch(&mut self, arm: &mut Arm, remedies: &[OwnRemedy<'_>], round: usize) -> Result<Launch, Halt> {
@@ -282,7 +297,17 @@ impl Bench {
         self.run(folder.into(), |harness| {
             harness.recorder.credentials.add(plan.user.secrets());
             let (tune, interrupts) = (TuneMine::new(plan.config()), &self.interrupts);
-            Tuning { plan, harness, interrupts, tune, helpful: Vec::new(), deadline, launch_time: Duration::ZERO }.run()
+            Tuning {
+                plan,
+                harness,
+                interrupts,
+                tune,
+                helpful: Vec::new(),
+                deadline,
+                launch_time: Duration::ZERO,
+                thread_pause: Duration::ZERO,
+            }
+            .run()
         })
     }
 }

@@ -65,7 +65,7 @@ pub(super) fn all(user: &UserSetup) -> Vec<OwnRemedy<'_>> {
             "there is no such hook",
         ),
     ];
-    for (name, remedy) in user.target.settings.remedies() {
+    for (name, remedy) in user.target.settings.remedies().into_iter().filter(|(_, remedy)| !remedy.makes_session) {
         let mut declared = declare(&user.target, &name, &remedy);
         if remedy.uses_spare {
             declared.skipped = Some(NO_SPARE.into());

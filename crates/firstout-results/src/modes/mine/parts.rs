@@ -36,7 +36,7 @@ stored! {
         pub cost_ms: Option<f64>,
         /// The same for a launch.
         pub launch_cost_ms: Option<f64>,
-        /// The costs are those of a group of parts that together saved no more than noise.
+        /// The costs are those of a group of parts that together cost no more than noise.
         pub is_upper_bound: bool,
         /// What it costs with no other part there. Null unless other parts hide some of that.
         pub alone: Option<Waits>,
@@ -96,7 +96,8 @@ impl Mine {
     fn cost(&self, index: usize) -> PartCost {
         let part = &self.config.parts[index];
         let with_it = self.trials.iter().map(|trial| &trial.left_out).filter(|group| group.contains(&index));
-        let smallest = with_it.min_by_key(|group| group.len());
+        let free = Some(self.only_read()).filter(|read| read.contains(&index) && self.is_free_alone(read));
+        let smallest = free.as_ref().or(with_it.min_by_key(|group| group.len()));
         let known = smallest.filter(|group| group.len() == 1 || !self.saving(group).exceeds(self.noise()));
         let saving = known.map(|group| self.saving(group)).unwrap_or_default();
         PartCost {
@@ -106,7 +107,7 @@ impl Mine {
             files: part.files,
             cost_ms: saving.new_thread_ms,
             launch_cost_ms: saving.launch_ms,
-            is_upper_bound: known.is_some_and(|group| group.len() > 1),
+            is_upper_bound: free.is_some() || known.is_some_and(|group| group.len() > 1),
             alone: self.is_hidden(&[index]).then(|| self.cost_alone(&[index])),
             request_bytes: self.added_bytes(index),
             status: self.status(index),

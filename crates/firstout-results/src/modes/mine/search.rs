@@ -49,16 +49,20 @@ impl Mine {
         }
         let (whole, groups) = (NextLaunch::Without(Vec::new()), self.groups());
         let mut needed = vec![whole.clone(), NextLaunch::EmptyHome, NextLaunch::Without(self.removable())];
-        needed.extend(groups.iter().cloned().map(NextLaunch::Without));
+        // Without the servers a launch is quick, and what costs nothing alone need not be left out.
+        needed.push(NextLaunch::Without(self.all_but(&self.only_read())));
+        needed.extend(groups.iter().filter(|group| !self.is_free_alone(group)).cloned().map(NextLaunch::Without));
         let mut useful = Vec::new();
-        let alone = groups.iter().map(|group| NextLaunch::Without(self.all_but(group)));
+        let alone = |group: &Vec<usize>| NextLaunch::Without(self.all_but(group));
         if self.hides(&groups, MOSTLY_HIDDEN_SHARE) {
-            needed.extend(alone);
-        } else if self.hides(&groups, HIDDEN_SHARE) {
-            useful.extend(alone);
+            let is_unblamed = |group: &&Vec<usize>| !self.saving(group).exceeds(self.share_of_waits(HIDDEN_SHARE));
+            needed.extend(groups.iter().filter(is_unblamed).map(alone));
+        }
+        if self.hides(&groups, HIDDEN_SHARE) {
+            useful.extend(groups.iter().map(alone));
         }
         // Two launches of the whole set-up show how noisy this machine is, which decides what is worth splitting.
-        if !self.empty_home_runs.is_empty() && self.runs_of(&whole).len() < self.config.repeats.min(2) {
+        if !self.empty_home_runs.is_empty() && self.runs_of(&whole).len() < 2 {
             return Some(whole);
         }
         if let Some(launch) = needed.iter().find(|launch| self.runs_of(launch).is_empty()) {
@@ -75,7 +79,7 @@ impl Mine {
 
     /// How many groups have not been left out yet, as far as the groups are known.
     pub fn launches_needed(&self) -> usize {
-        self.groups().iter().filter(|group| self.runs_without(group).is_empty()).count()
+        self.groups().iter().filter(|group| self.runs_without(group).is_empty() && !self.is_free_alone(group)).count()
     }
 
     pub fn runs_of(&self, launch: &NextLaunch) -> &[ProcessRun] {
@@ -101,11 +105,23 @@ impl Mine {
         self.removable().into_iter().filter(|part| !group.contains(part)).collect()
     }
 
+    /// The removable parts that run no program.
+    pub(super) fn only_read(&self) -> Vec<usize> {
+        let is_read =
+            |part: &usize| matches!(self.config.parts[*part].kind, PartKind::Instructions | PartKind::Repository);
+        self.removable().into_iter().filter(is_read).collect()
+    }
+
+    /// Whether these are the parts that are only read, and they cost no more than noise with no other part there.
+    pub(super) fn is_free_alone(&self, group: &[usize]) -> bool {
+        let cost = self.cost_alone(group);
+        group == self.only_read() && cost.launch_ms.is_some() && !cost.exceeds(self.noise())
+    }
+
     /// Every removable part once, in groups that are as small as what is known so far calls for.
     fn groups(&self) -> Vec<Vec<usize>> {
-        let only_read =
-            |part: &usize| matches!(self.config.parts[*part].kind, PartKind::Instructions | PartKind::Repository);
-        let (read, run): (Vec<_>, Vec<_>) = self.removable().into_iter().partition(only_read);
+        let read = self.only_read();
+        let run = self.all_but(&read);
         let mut open: Vec<_> = split(&run, FIRST_GROUPS).chain(split(&read, 1)).collect();
         let mut groups = Vec::new();
         while let Some(group) = open.pop() {
@@ -120,6 +136,9 @@ impl Mine {
     }
 
     pub(super) fn saving(&self, group: &[usize]) -> Waits {
+        if self.is_free_alone(group) {
+            return self.cost_alone(group);
+        }
         self.waits_without(&[]).above(self.waits_without(group))
     }
 
@@ -142,6 +161,13 @@ impl Mine {
             launch_ms: Some(spread(ProcessRun::launch_ms).max(least_for_a_launch)),
             new_thread_ms: Some(spread(ProcessRun::new_thread_ms)),
         }
+    }
+
+    /// Whether the launches scatter so much that a tenth of a wait, and more than a quiet host hides, would not show.
+    pub fn is_noisy(&self) -> bool {
+        let limit = |wait: Option<f64>| Some((wait? * HIDDEN_SHARE).max(2.0 * NOISE_MS));
+        let waits = self.waits_without(&[]);
+        self.noise().exceeds(Waits { launch_ms: limit(waits.launch_ms), new_thread_ms: limit(waits.new_thread_ms) })
     }
 
     /// A share of each wait, and never so little that noise in a difference of differences could reach it.

@@ -95,6 +95,15 @@ fn a_part_costs_what_leaving_it_out_saves() {
 }
 
 #[test]
+fn a_slow_set_up_spends_no_slow_launch_on_its_files() {
+    let servers = [5000.0, 2500.0, 500.0, 500.0].map(|ms| (PartKind::Server, ms));
+    let (mine, seconds) =
+        search(&[&servers[..], &[(PartKind::Instructions, 5.0), (PartKind::Repository, 20.0)]].concat());
+    assert!(mine.runs_without(&[4, 5]).is_empty() && seconds <= 105.0, "{seconds}");
+    assert_eq!(ranked(&mine, 1), [("0", Some(2500.0))]);
+}
+
+#[test]
 fn two_slow_servers_among_many_are_found_though_each_hides_the_other() {
     let mut parts = [(PartKind::Server, 20.0); 30];
     (parts[3].1, parts[22].1) = (2000.0, 2000.0);

@@ -81,6 +81,11 @@ impl RemedyTrial {
         matches!(self.finding, RemedyFinding::Faster | RemedyFinding::MoreTools)
     }
 
+    /// No gain was shown, though the medians of the two waits together fell by a tenth.
+    pub fn looked_faster(&self) -> bool {
+        self.finding == RemedyFinding::NoGain && both(self.waits_with) < 0.9 * both(self.waits_without)
+    }
+
     pub fn is_advised(&self) -> bool {
         self.may_be_advised && self.helps()
     }
@@ -112,7 +117,6 @@ impl RemedyTrial {
         }
         let shown = |a: &[Launch], b: &[Launch]| WAITS.map(|wait| is_shorter(&times(a, wait), &times(b, wait)));
         let (faster, slower) = (shown(&self.with, &self.without), shown(&self.without, &self.with));
-        let both = |waits: Waits| waits.launch_ms.unwrap_or(0.0) + waits.new_thread_ms.unwrap_or(0.0);
         let loses_overall = both(self.waits_with) > both(self.waits_without);
         if faster.contains(&Shown::Yes) && !loses_overall {
             RemedyFinding::Faster
@@ -128,6 +132,10 @@ impl RemedyTrial {
             RemedyFinding::MoreTools
         }
     }
+}
+
+fn both(waits: Waits) -> f64 {
+    waits.launch_ms.unwrap_or(0.0) + waits.new_thread_ms.unwrap_or(0.0)
 }
 
 fn times(launches: &[Launch], wait: fn(&ProcessRun) -> Option<f64>) -> Vec<f64> {

@@ -150,6 +150,6 @@ fn the_written_program_names_no_version() {
     symlink(&running, &link).unwrap();
     user.at.env.insert("PATH".into(), link.parent().unwrap().display().to_string());
     assert_eq!(LastingProgram::find(&running, &user.at), LastingProgram { path: link, copy_of: None });
-    let plain = user.put("tools/firstout", "other code");
-    assert_eq!(LastingProgram::find(&plain, &user.at), LastingProgram { path: plain, copy_of: None });
+    let built = user.put("checkout/target/release/firstout", "other code");
+    assert_eq!(LastingProgram::find(&built, &user.at), LastingProgram { path: copy.path, copy_of: Some(built) });
 }

@@ -125,3 +125,16 @@ fn opencode_has_its_words_in_one_list_and_plugins_in_lists_and_folders() {
     let left = without(&user, &["one", "three"]);
     assert_eq!(starting(&left), ["user MCP server a", "user plugin two", "project plugin own.ts"]);
 }
+
+#[test]
+fn a_hook_is_named_by_its_program_and_never_by_its_arguments() {
+    let user = User::of("claude");
+    let lines = [
+        "bash -c 'sshpass -p hunter2 ssh me@db && warm.sh'",
+        "notify 'hunter2 is in a.py'",
+        "fetch https://x/hunter2.sh",
+    ];
+    user.put(".claude/settings.json", &json!({ "hooks": hooks("SessionStart", "", &lines) }).to_string());
+    let names: Vec<_> = user.setup().parts.into_iter().map(|part| part.name).collect();
+    assert_eq!(names, ["warm.sh", "notify", "fetch"]);
+}
