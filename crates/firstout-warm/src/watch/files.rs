@@ -23,6 +23,9 @@ use super::{Context, Globs};
 use crate::Reason;
 
 const PATH_LIMIT: usize = 500_000;
+/// A launch waits while every path is looked at, so many are shared among threads.
+const PATHS_PER_THREAD: usize = 4000;
+const MOST_THREADS: usize = 8;
 /// The kernel's own limits, for links in one path and for scripts that name a script as their interpreter.
 const LINK_LIMIT: usize = 40;
 const INTERPRETER_LIMIT: usize = 5;
@@ -254,19 +257,18 @@ impl FileWatch {
         self.take_events(Instant::now());
         self.compare_suspects();
         self.compare(ROOT, false);
-        for folder in 0..self.nodes.len().min(count) {
-            let children = self.nodes[folder].children.values().copied();
-            let children: Vec<_> = children.filter(|&child| child < count && self.nodes[child].is_compared()).collect();
-            if children.is_empty() || self.changed.is_some() {
-                continue;
-            }
-            // Opened once, so that the kernel does not walk the whole path for each name.
-            let opened = rustix::fs::open(self.path(folder), OFlags::PATH | OFlags::CLOEXEC, Mode::empty());
-            for child in children {
-                let now =
-                    opened.as_ref().ok().and_then(|folder| Look::within(folder.as_fd(), self.nodes[child].name()));
-                self.compare_with(child, now, false);
-            }
+        let count = self.nodes.len().min(count);
+        let threads = count.div_ceil(PATHS_PER_THREAD).clamp(1, MOST_THREADS);
+        let nodes = &self.nodes[..count];
+        let looks = std::thread::scope(|scope| {
+            let others: Vec<_> =
+                (1..threads).map(|first| scope.spawn(move || look_at_children(nodes, first, threads))).collect();
+            let mut looks = look_at_children(nodes, 0, threads);
+            looks.extend(others.into_iter().flat_map(|thread| thread.join().expect("looking does not panic")));
+            looks
+        });
+        for (child, now) in looks {
+            self.compare_with(child, now, false);
         }
         self.verdict()
     }
@@ -347,6 +349,22 @@ impl FileWatch {
         let text = |node: &Node| if node.listing.is_some() { node.path.join("") } else { node.path.clone() };
         self.nodes.iter().filter(|node| !node.is_ignored).map(|node| text(node).display().to_string()).collect()
     }
+}
+
+/// What is now at each compared child of every `step`th node, from `first` on.
+fn look_at_children(nodes: &[Node], first: usize, step: usize) -> Vec<(NodeId, Option<Look>)> {
+    let mut looks = Vec::new();
+    // Counting only folders spreads them evenly, however many files each has.
+    for folder in nodes.iter().filter(|node| !node.children.is_empty()).skip(first).step_by(step) {
+        // Opened once, so that the kernel does not walk the whole path for each name.
+        let opened = rustix::fs::open(&folder.path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty());
+        for (name, &child) in
+            folder.children.iter().filter(|(_, child)| nodes.get(**child).is_some_and(Node::is_compared))
+        {
+            looks.push((child, opened.as_ref().ok().and_then(|folder| Look::within(folder.as_fd(), name))));
+        }
+    }
+    looks
 }
 
 #[cfg(test)]

@@ -45,18 +45,19 @@ impl Plant {
         self.rounds = self.rounds_per_percent * percent;
         for (name, variables) in self.arms() {
             let lines: Vec<_> = variables.iter().map(|(name, value)| format!("{name} = '{value}'")).collect();
-            let target = format!("extends = '{}'\n[env]\n{}", self.agent, lines.join("\n"));
+            // opencode is one compiled program, which loads no script of ours.
+            let command =
+                if self.agent == "opencode" { "command = ['sh', '-c', 'node -e 0 && exec opencode acp']" } else { "" };
+            let target = format!("extends = '{}'\n{command}\n[env]\n{}", self.agent, lines.join("\n"));
             fs::write(self.folder.join(format!("{name}.toml")), target).expect("a target");
         }
     }
 
     /// The name and variables of each arm.
     pub(crate) fn arms(&self) -> [(&'static str, [(&'static str, String); 3]); 2] {
-        let (options, flag) =
-            if self.agent == "opencode" { ("BUN_OPTIONS", "--preload") } else { ("NODE_OPTIONS", "--require") };
         let folder = self.folder.display();
         [("old", 0.0), ("new", self.rounds)].map(|(name, rounds)| {
-            let preload = (options, format!("{flag}={folder}/plant.cjs"));
+            let preload = ("NODE_OPTIONS", format!("--require={folder}/plant.cjs"));
             (name, [preload, ("ROUNDS", format!("{rounds:09.0}")), ("SPENT", format!("{folder}/{name}.spent"))])
         })
     }

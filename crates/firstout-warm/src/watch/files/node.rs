@@ -1,7 +1,7 @@
 //! The record of one path.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::path::PathBuf;
 
 use rustix::fs::FileType;
@@ -69,10 +69,6 @@ impl Node {
         };
         node.look_again();
         node
-    }
-
-    pub(super) fn name(&self) -> &OsStr {
-        self.path.file_name().unwrap_or_default()
     }
 
     pub(super) fn is(&self, kind: FileType) -> bool {
