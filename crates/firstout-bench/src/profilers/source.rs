@@ -56,6 +56,10 @@ impl Source {
             named = source.mapped_sources();
         }
         source.sections = named.iter().map(|(at, name)| (*at, program.place_in(&whole, name))).collect();
+        // A dependency that was bundled before has chunks of its own.
+        for (_, place) in &mut source.sections {
+            remove_hash(&mut place.file);
+        }
         match source.sections.first_mut() {
             Some((at, _)) => *at = 0,
             None => source.sections.push((0, whole)),
@@ -126,7 +130,9 @@ impl Source {
             return loader();
         }
         // esbuild wraps a module that it runs late in a function which is named by the module's path.
-        if is_file || raw.name.ends_with(&place.file) {
+        let mut unhashed = raw.name.clone();
+        remove_hash(&mut unhashed);
+        if is_file || unhashed.ends_with(&place.file) {
             return self.frame_in(place, FrameKind::TopLevel, Text::default());
         }
         let kind = if place.is_runtime() { FrameKind::Runtime } else { FrameKind::Function };

@@ -99,7 +99,8 @@ async function agent() {
   await until(stream, "session_closed");
 
   const loaded = await DaemonSessionClient.load(client, session.sessionId);
-  assert.deepEqual(said(loaded.replaySnapshot.compactedReplay), [answer]);
+  // qwen replays its usage as an empty chunk.
+  assert.deepEqual(said(loaded.replaySnapshot.compactedReplay).filter(Boolean), [answer]);
   assert.equal((await loaded.prompt(text("And again."))).stopReason, "end_turn");
   await loaded.close();
 }
