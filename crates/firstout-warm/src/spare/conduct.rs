@@ -17,7 +17,8 @@ use crate::watch::{Context, FileWatch, Interest, NodeId};
 use crate::{Reason, Request};
 
 /// Whatever the agent: caches that check themselves, a launcher's logs, and the system's name and log services.
-const ALWAYS_IGNORED: [&str; 10] = [
+const ALWAYS_IGNORED: [&str; 11] = [
+    "~/.cache/firstout/mcp",
     "**/__pycache__",
     "$NODE_COMPILE_CACHE",
     "**/node-compile-cache",

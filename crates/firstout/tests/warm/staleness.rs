@@ -193,6 +193,16 @@ fn what_a_wrapper_runs_or_reads_through_a_variable() {
 }
 
 #[test]
+fn the_store_of_the_mcp_shim_does_not_count() {
+    let (scene, record) = (Scene::new(), ".cache/firstout/mcp/server.record");
+    scene.write(&format!("home/{record}"), "1 hit");
+    let mut command = scene.warm(&[], &scene.agent_reading(&[&format!("~/{record}")]).command());
+    let spare = scene.prime(&mut command);
+    scene.write(&format!("home/{record}"), "2 hits");
+    assert_eq!(scene.launch(&mut command), spare);
+}
+
+#[test]
 fn status_names_what_to_ignore_and_files_lists_the_rest() {
     let scene = Scene::new();
     scene.write("home/cache/usage", "1");
