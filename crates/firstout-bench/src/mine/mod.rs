@@ -96,8 +96,10 @@ impl UserSetup {
         credentials.mask(&lines.join("\n"))
     }
 
-    fn can_do_without_a_mount(&self, part: &Part) -> bool {
-        self.setup.without(&[part]).is_ok_and(|rewrites| rewrites.iter().all(|it| self.is_copied(&it.path)))
+    /// Without a private mount, only a part in the agent's copied files can be edited or left out.
+    fn can_change(&self, part: &Part, can_mount: bool) -> bool {
+        can_mount
+            || self.setup.without(&[part]).is_ok_and(|rewrites| rewrites.iter().all(|it| self.is_copied(&it.path)))
     }
 
     /// Those that can delay first output.

@@ -46,7 +46,7 @@ impl MinePlan {
             },
             scope: part.scope.to_string(),
             files: None,
-            can_be_left_out: can_mount || user.can_do_without_a_mount(part),
+            can_be_left_out: user.can_change(part, can_mount),
             start: None,
         };
         let repository = bulk.map(|bulk| DeclaredPart {

@@ -48,8 +48,7 @@ pub(crate) fn prove(
     user.check_network(harness.network())?;
     let (has_namespace, can_mount) = (harness.network() == NetworkKind::LoopbackOnly, PrivateMounts::are_allowed());
     let runs = |part: &&Part| matches!(part.kind, PartKind::Server | PartKind::Hook);
-    let left_out: Vec<_> =
-        user.parts().filter(runs).filter(|it| can_mount || user.can_do_without_a_mount(it)).collect();
+    let left_out: Vec<_> = user.parts().filter(runs).filter(|it| user.can_change(it, can_mount)).collect();
     let rewrites = user.setup.without(&left_out).map_err(BenchError::from)?;
     let own = OwnSpec { user: Arc::clone(user), rewrites, can_mount };
     let mut arm = harness.arm(user.spec(user.resolved.clone(), protocol, own, 1))?;

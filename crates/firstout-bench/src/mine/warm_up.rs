@@ -82,7 +82,7 @@ impl Taps {
             Self { folder, seen: Vec::new(), last_listed: Duration::ZERO, priming: Priming::new(shimmed.len()) };
         let mut edits = Vec::new();
         for (index, part) in plain {
-            let may_edit = !part.approved_by_content && (can_mount || user.can_do_without_a_mount(part));
+            let may_edit = !part.approved_by_content && user.can_change(part, can_mount);
             if let Some(edit) = user.setup.prefix(part, &taps.prefix(index)).filter(|_| may_edit) {
                 taps.watch(index).map_err(BenchError::harness("prepare to watch a server"))?;
                 edits.push(edit);

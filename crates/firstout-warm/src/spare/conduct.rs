@@ -71,12 +71,12 @@ impl Conduct {
 
     pub(super) fn poll(&mut self) -> Result<(), Reason> {
         self.objection().map_or(Ok(()), Err)?;
-        self.outside.check(!self.seen.is_empty(), false, since_boot())?;
+        self.outside.check(self.has_preset(), false, since_boot())?;
         self.watch.poll(Instant::now()).inspect_err(|_| self.writes.expect_reaction())
     }
 
     pub(super) fn confirm_fresh(&mut self) -> Result<(), Reason> {
-        self.outside.check(!self.seen.is_empty(), true, since_boot())?;
+        self.outside.check(self.has_preset(), true, since_boot())?;
         self.watch.confirm_unchanged()
     }
 
@@ -203,7 +203,7 @@ impl Conduct {
         let mut folders = self.seen.iter().flat_map(|rules| &rules.undeletable);
         let lies_in =
             |folder| named.ancestors().chain(self.watch.path(node).ancestors()).any(|it| it.ends_with(folder));
-        !self.writes.owns(self.watch.look(node)) && (self.seen.is_empty() || folders.any(lies_in))
+        !self.writes.owns(self.watch.look(node)) && (!self.has_preset() || folders.any(lies_in))
     }
 
     /// Without a preset, a file that the spare replaces unread may be the conversation of an agent in use.

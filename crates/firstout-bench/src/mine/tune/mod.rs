@@ -153,7 +153,7 @@ impl<'a> Tuning<'a, '_> {
         self.launch_time = began.elapsed();
         self.tune.warmup_runs = warm_ups;
         for (index, mut remedy) in self.plan.remedies().into_iter().enumerate() {
-            let can_try = |part: &Part| proof.can_mount || user.can_do_without_a_mount(part);
+            let can_try = |part: &Part| user.can_change(part, proof.can_mount);
             remedy.keep_parts(can_try, "this kernel refuses the private mount that trying a project's settings takes");
             // A warm-up and two rounds. A remedy that helps makes them shorter, which leaves time for the third.
             if remedy.declared.skipped.is_none() && !self.has_time_for(5) {
