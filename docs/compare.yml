@@ -18,10 +18,16 @@ jobs:
     steps:
       - name: Install firstout
         env:
-          # Write the git URL of firstout here. A repository variable would be empty for a pull request from a fork.
-          FIRSTOUT_REPOSITORY: ""
+          # Write the address of firstout's archive here, and its checksum from the .sha256 file beside it.
+          # A repository variable would be empty for a pull request from a fork.
+          FIRSTOUT_ARCHIVE: ""
+          FIRSTOUT_SHA256: ""
         run: |
-          cargo install --locked --git "${FIRSTOUT_REPOSITORY:?write the git URL of firstout in this workflow}"
+          mkdir "$RUNNER_TEMP/firstout" && cd "$RUNNER_TEMP/firstout"
+          curl -fsSL -o archive.tar.gz "${FIRSTOUT_ARCHIVE:?write the address of the firstout archive in this workflow}"
+          echo "${FIRSTOUT_SHA256:?write the checksum of the archive in this workflow}  archive.tar.gz" | sha256sum --check
+          tar -xzf archive.tar.gz --strip-components=1
+          echo "$PWD" >> "$GITHUB_PATH"
           sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
 
       # This checks out the pull request merged into its base branch, so the control is that commit's first parent.

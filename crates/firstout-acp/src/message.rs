@@ -102,21 +102,9 @@ pub fn decode(line: &[u8]) -> Decoded<'_> {
 }
 
 /// Whether a terminal would show none of these bytes.
-pub(crate) fn is_invisible(mut rest: &[u8]) -> bool {
-    loop {
-        let skip = match rest {
-            [] => return true,
-            [0xEF, 0xBB, 0xBF, ..] | [0x1B, b'(' | b')', _, ..] => Some(3),
-            [0x1B, b'[', tail @ ..] => tail.iter().position(|byte| (0x40..0x7F).contains(byte)).map(|at| at + 3),
-            [0x1B, b']', tail @ ..] => memchr::memchr2(0x07, 0x1B, tail).map(|at| at + 2),
-            [0x1B, _, ..] => Some(2),
-            [byte, ..] => (byte.is_ascii_control() || *byte == b' ').then_some(1),
-        };
-        match skip {
-            Some(count) => rest = &rest[count..],
-            None => return false,
-        }
-    }
+pub(crate) fn is_invisible(bytes: &[u8]) -> bool {
+    let is_blank = |letter: char| letter.is_ascii_whitespace() || letter == '\u{FEFF}';
+    anstream::adapter::strip_bytes(bytes).all(|text| str::from_utf8(text).is_ok_and(|text| text.chars().all(is_blank)))
 }
 
 #[cfg(test)]

@@ -25,7 +25,7 @@ pub use http::{client_for, root_cause};
 
 use crate::provider::Provider;
 use crate::server::{Config, Server};
-use crate::settings::{Endpoint, Settings};
+use crate::settings::{Endpoint, ProviderSettings};
 use crate::tools::Tools;
 
 /// Whether a session's Provider is loaded as soon as the session has been announced, or by its first prompt.
@@ -41,7 +41,7 @@ pub fn run(preparation: Preparation, startup: &'static Collector) -> io::Result<
         warn("waiting for ACP messages. An editor or another client starts this command; see --help. Ctrl-D ends it.");
     }
     startup.skip(&[Phase::ModuleImport, Phase::AcpImport]);
-    let settings = startup.time(Phase::SettingsLoad, Settings::from_env);
+    let settings = startup.time(Phase::SettingsLoad, ProviderSettings::from_env);
     let endpoint = startup.time(Phase::ConfigConstruction, || Endpoint::new(settings).map(Arc::new));
     let runtime = startup.time(Phase::AppInitialization, runtime)?;
     let tools = startup.time(Phase::BootstrapConfig, || {

@@ -11,7 +11,7 @@ use firstout_profile::Collector;
 use serde_json::{Value, json};
 use testkit::{MockProvider, wait_until};
 
-use super::{Config, Endpoint, Preparation, Provider, Server, Settings, Tools, transport};
+use super::{Config, Endpoint, Preparation, Provider, ProviderSettings, Server, Tools, transport};
 
 const PATIENCE: Duration = Duration::from_secs(90);
 
@@ -61,7 +61,7 @@ impl Agent {
     fn with(preparation: Preparation, load: fn(usize, Arc<Endpoint>) -> Result<Provider, String>) -> Self {
         static INACTIVE: Collector = Collector::new();
         let (controls, provider) = (Arc::new(Controls::default()), MockProvider::answering("hello"));
-        let settings = Settings { base_url: Some(provider.base_url()), ..Settings::default() };
+        let settings = ProviderSettings { base_url: Some(provider.base_url()), ..ProviderSettings::default() };
         let observer = controls.clone();
         let config = Config {
             endpoint: Endpoint::new(settings).map(Arc::new),

@@ -7,13 +7,13 @@ const OPENAI_URL: &str = "https://api.openai.com/v1";
 const COMPLETIONS_PATH: &str = "/chat/completions";
 
 #[derive(Default)]
-pub(crate) struct Settings {
+pub(crate) struct ProviderSettings {
     pub(crate) base_url: Option<String>,
     pub(crate) api_key: Option<String>,
     pub(crate) model: Option<String>,
 }
 
-impl Settings {
+impl ProviderSettings {
     pub(crate) fn from_env() -> Self {
         // A value sourced from a file with CRLF line ends keeps its carriage return.
         let read =
@@ -43,7 +43,7 @@ pub(crate) enum SettingsError {
 }
 
 impl Endpoint {
-    pub(crate) fn new(Settings { base_url, api_key, model }: Settings) -> Result<Self, SettingsError> {
+    pub(crate) fn new(ProviderSettings { base_url, api_key, model }: ProviderSettings) -> Result<Self, SettingsError> {
         if base_url.is_none() && (api_key.is_none() || model.is_none()) {
             return Err(SettingsError::Missing);
         }
@@ -69,7 +69,7 @@ mod tests {
     use super::*;
 
     fn at(base_url: &str) -> Result<Endpoint, SettingsError> {
-        Endpoint::new(Settings { base_url: Some(base_url.into()), ..Settings::default() })
+        Endpoint::new(ProviderSettings { base_url: Some(base_url.into()), ..ProviderSettings::default() })
     }
 
     #[test]
@@ -86,9 +86,9 @@ mod tests {
 
     #[test]
     fn unusable_settings_are_named() {
-        assert_eq!(Endpoint::new(Settings::default()).err(), Some(SettingsError::Missing));
+        assert_eq!(Endpoint::new(ProviderSettings::default()).err(), Some(SettingsError::Missing));
         assert_eq!(at("localhost:8080/v1").err(), Some(SettingsError::Url));
-        let settings = Settings { base_url: None, api_key: Some("a\nb".into()), model: Some("m".into()) };
+        let settings = ProviderSettings { base_url: None, api_key: Some("a\nb".into()), model: Some("m".into()) };
         assert_eq!(Endpoint::new(settings).err(), Some(SettingsError::Key));
     }
 }

@@ -106,7 +106,7 @@ impl Turn<'_> {
         let mut retries_made = 0;
         while let Err(failure) = self.relay(&provider, messages, reply).await {
             *reply = Reply::default();
-            let wait = failure.wait(retries_made, Uuid::new_v4().as_bytes()[0])?;
+            let wait = failure.wait(retries_made, getrandom::u32().unwrap_or_default().to_le_bytes()[0])?;
             crate::warn(format_args!("Trying again in {:.1} s. {}", wait.as_secs_f64(), failure.message));
             tokio::time::sleep(wait).await;
             retries_made += 1;

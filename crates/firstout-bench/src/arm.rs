@@ -5,14 +5,12 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use firstout_process::{OpenNetwork, Scratch};
-use firstout_results::{Credentials, Failure, FailureCode, ProcessRun, SampleState, text};
+use firstout_results::{Failure, FailureCode, Sample, SampleState, text};
 use tokio::time::timeout;
 
-use crate::RealAccess;
-use crate::bench::Interrupts;
 use crate::kept_home::KeptHome;
 use crate::provider::{Provider, Rules};
-use crate::sample::{Launcher, Probe, SampleSpec, Script};
+use crate::sample::{Launcher, Probe, RunResources, SampleSpec, Script};
 use crate::sandbox::{Endpoint, Sandbox};
 
 pub(crate) struct Arm {
@@ -23,19 +21,10 @@ pub(crate) struct Arm {
     home: Option<KeptHome>,
 }
 
-/// What every sample of a run shares.
-#[derive(Clone, Copy)]
-pub(crate) struct Surroundings<'a> {
-    pub(crate) scratch: &'a Scratch,
-    pub(crate) interrupts: &'a Interrupts,
-    pub(crate) credentials: &'a Credentials,
-    pub(crate) real: Option<&'a RealAccess>,
-}
-
 /// A sample that is ready to run.
 pub(crate) struct Prepared {
     /// Says where it stands in its plan, and nothing more yet.
-    pub(crate) run: ProcessRun,
+    pub(crate) sample: Sample,
     /// For its folders, if it needs new ones.
     pub(crate) root: PathBuf,
     /// One for each turn.
@@ -48,32 +37,34 @@ impl Arm {
     }
 
     /// Takes the sample on a thread of its own, inside this arm's network. Whatever goes wrong is in its record.
-    pub(crate) fn run(&mut self, prepared: Prepared, around: Surroundings<'_>, probe: &mut impl Probe) -> ProcessRun {
-        let Prepared { mut run, root, prompts } = prepared;
+    pub(crate) fn run(&mut self, prepared: Prepared, shared: RunResources<'_>, probe: &mut impl Probe) -> Sample {
+        let Prepared { mut sample, root, prompts } = prepared;
         let Self { spec, network, home } = self;
-        let sample = Sample { spec, root, prompts: &prompts, around };
-        run.transport = spec.target.variant.transport;
+        let pending = Pending { spec, root, prompts: &prompts, shared };
+        sample.transport = spec.target.variant.transport;
         let work = || {
             let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-            let is_gone = runtime.block_on(sample.take(home, &mut run, probe));
+            let is_gone = runtime.block_on(pending.take(home, &mut sample, probe));
             // A timer's thread may still sleep.
             runtime.shutdown_background();
             is_gone
         };
         let is_gone = network.run(work).unwrap_or_else(|error| Err(error.into())).unwrap_or_else(|failure| {
-            run.failure.get_or_insert(failure);
+            sample.failure.get_or_insert(failure);
             true
         });
         if !is_gone {
-            let root = home.as_ref().map_or(&sample.root, |home| &home.sandbox.root);
-            run.diagnostics.deferred_temp_root = Some(root.display().to_string());
+            let root = home.as_ref().map_or(&pending.root, |home| &home.sandbox.root);
+            sample.diagnostics.deferred_temp_root = Some(root.display().to_string());
         } else if home.is_none()
-            && sample.root.exists()
-            && let Err(error) = Scratch::remove(&sample.root)
+            && pending.root.exists()
+            && let Err(error) = Scratch::remove(&pending.root)
         {
-            run.cleanup.fail(FailureCode::HarnessError.because(text!("cannot remove the sample's folder: {}", &error)));
+            sample
+                .cleanup
+                .fail(FailureCode::HarnessError.because(text!("cannot remove the sample's folder: {}", &error)));
         }
-        run
+        sample
     }
 
     /// Frees the disk before the run's end does.
@@ -82,53 +73,53 @@ impl Arm {
     }
 }
 
-struct Sample<'a> {
+struct Pending<'a> {
     spec: &'a SampleSpec,
     root: PathBuf,
     prompts: &'a [String],
-    around: Surroundings<'a>,
+    shared: RunResources<'a>,
 }
 
-impl Sample<'_> {
+impl Pending<'_> {
     /// True if the tree is known to be gone.
     async fn take(
         &self,
         home: &mut Option<KeptHome>,
-        run: &mut ProcessRun,
+        sample: &mut Sample,
         probe: &mut impl Probe,
     ) -> Result<bool, Failure> {
-        let &Self { spec, prompts, around, .. } = self;
+        let &Self { spec, prompts, shared, .. } = self;
         if matches!(spec.protocol.state, None | Some(SampleState::FirstLaunch)) {
-            return self.take_fresh(run, probe).await;
+            return self.take_fresh(sample, probe).await;
         }
         let home = match home {
             Some(home) => home,
             None => home.insert(KeptHome::new(self.root.clone(), spec)?),
         };
-        home.prepare(spec, run)?;
-        let launcher = Launcher { spec, sandbox: &home.sandbox, ledger: Some(&home.provider.ledger), prompts, around };
-        let is_gone = home.launch(&launcher, run, probe).await?;
-        home.learn_from(run);
+        home.prepare(spec, sample)?;
+        let launcher = Launcher { spec, sandbox: &home.sandbox, ledger: Some(&home.provider.ledger), prompts, shared };
+        let is_gone = home.launch(&launcher, sample, probe).await?;
+        home.learn_from(sample);
         Ok(is_gone)
     }
 
-    async fn take_fresh(&self, run: &mut ProcessRun, probe: &mut impl Probe) -> Result<bool, Failure> {
-        let &Self { spec, prompts, around, .. } = self;
+    async fn take_fresh(&self, sample: &mut Sample, probe: &mut impl Probe) -> Result<bool, Failure> {
+        let &Self { spec, prompts, shared, .. } = self;
         let settings = &spec.target.settings;
         let rules = Rules::new(settings, matches!(spec.script, Script::Idle { .. }));
-        let provider = around.real.is_none().then(|| Provider::start(rules, &spec.protocol)).transpose()?;
+        let provider = shared.real.is_none().then(|| Provider::start(rules, &spec.protocol)).transpose()?;
         let fake = || Endpoint::Fake { url: provider.as_ref().map_or("", |provider| &provider.url) };
-        let sandbox = Sandbox::new(self.root.clone(), settings, around.real.map_or_else(fake, Endpoint::Real));
+        let sandbox = Sandbox::new(self.root.clone(), settings, shared.real.map_or_else(fake, Endpoint::Real));
         sandbox.populate(settings)?;
 
         let ledger = provider.as_ref().map(|provider| &provider.ledger);
-        let is_gone = Launcher { spec, sandbox: &sandbox, ledger, prompts, around }.launch(run, probe).await?;
+        let is_gone = Launcher { spec, sandbox: &sandbox, ledger, prompts, shared }.launch(sample, probe).await?;
 
         let limit = Duration::from_millis(spec.protocol.timeouts_ms.provider_shutdown);
         if let Some(provider) = provider
             && timeout(limit, provider.stop()).await.is_err()
         {
-            run.cleanup.fail(FailureCode::CleanupTimeout.because("the fake Provider did not close its sockets"));
+            sample.cleanup.fail(FailureCode::CleanupTimeout.because("the fake Provider did not close its sockets"));
         }
         Ok(is_gone)
     }

@@ -7,9 +7,8 @@ use std::time::{Duration, SystemTime};
 use firstout_process::Network;
 use firstout_results::modes::Fatal;
 use firstout_results::{Artifact, Body, NetworkKind, Platform, Status};
-use tokio::sync::watch;
 
-use crate::harness::{Halt, Harness};
+use crate::interrupts::{Interrupter, Interrupts};
 use crate::{BenchError, RealAccess, ResultFolder, platform};
 
 /// Reported before each sample, and never during one.
@@ -34,28 +33,6 @@ pub struct Bench {
     pub(crate) report: Box<dyn Fn(&Progress<'_>) + Send + Sync>,
 }
 
-/// The first call ends the run in good order. The second skips the grace period.
-#[derive(Clone)]
-pub struct Interrupter(Arc<watch::Sender<usize>>);
-
-pub(crate) struct Interrupts(Interrupter);
-
-impl Interrupter {
-    pub fn interrupt(&self) {
-        self.0.send_modify(|count| *count += 1);
-    }
-}
-
-impl Interrupts {
-    pub(crate) async fn reach(&self, count: usize) {
-        let _ = self.0.0.subscribe().wait_for(|seen| *seen >= count).await;
-    }
-
-    pub(crate) fn check(&self) -> Result<(), Halt> {
-        if *self.0.0.borrow() == 0 { Ok(()) } else { Err(Halt::Interrupted) }
-    }
-}
-
 impl Bench {
     /// Call it before starting any thread: a process with several cannot enter a user namespace.
     pub fn new(isolate: bool, report: impl Fn(&Progress<'_>) + Send + Sync + 'static) -> Result<Self, BenchError> {
@@ -68,11 +45,11 @@ impl Bench {
         let was_paused = Arc::default();
         signal_hook::flag::register(signal_hook::consts::SIGCONT, Arc::clone(&was_paused))
             .map_err(BenchError::harness("handle signals"))?;
-        Ok(Self { network, was_paused, interrupts: Interrupts(Interrupter(Arc::default())), report: Box::new(report) })
+        Ok(Self { network, was_paused, interrupts: Interrupts::default(), report: Box::new(report) })
     }
 
     pub fn interrupter(&self) -> Interrupter {
-        self.interrupts.0.clone()
+        self.interrupts.interrupter()
     }
 
     /// The artifact of a run that `error` ended before its first sample.
@@ -89,17 +66,6 @@ impl Bench {
         let network = if real { RealAccess::NETWORK } else { self.network };
         let described = platform::describe(network).map_err(BenchError::harness("describe the host"))?;
         Ok(Platform { node_version: platform::node_version(), ..described })
-    }
-
-    /// Runs `plan` with a harness of its own, and publishes the artifact that it saved last.
-    pub(crate) fn run(
-        &self,
-        context: RunContext<'_>,
-        plan: impl FnOnce(&mut Harness<'_>) -> Result<(), Halt>,
-    ) -> Result<Artifact, BenchError> {
-        let mut harness = Harness::new(self, context, self.platform(context.real.is_some())?)?;
-        let ending = plan(&mut harness);
-        harness.finish(ending)
     }
 }
 

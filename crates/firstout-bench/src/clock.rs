@@ -1,8 +1,12 @@
 //! The one clock of a sample.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use firstout_results::{Failure, FailureCode, Text, text};
+use firstout_results::{Failure, FailureCode, Milestone, Text, text};
+
+/// Hears the end of each stage of the agent's work, on the thread that has just stamped it.
+pub(crate) type Listener = Arc<dyn Fn(Milestone) + Send + Sync>;
 
 /// Counts from a process's spawn.
 #[derive(Debug, Clone, Copy)]

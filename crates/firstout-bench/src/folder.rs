@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use firstout_report as report;
-use firstout_results::{Artifact, Body, ProcessRun, Status};
+use firstout_results::{Artifact, Body, Sample, Status};
 
 use crate::{BenchError, audience};
 
@@ -105,8 +105,8 @@ impl ResultFolder {
         Ok(())
     }
 
-    pub(crate) fn append(&self, number: usize, run: &ProcessRun) -> Result<(), BenchError> {
-        let (path, line) = (self.path.join(JOURNAL), serde_json::json!([number, run]).to_string() + "\n");
+    pub(crate) fn append(&self, number: usize, sample: &Sample) -> Result<(), BenchError> {
+        let (path, line) = (self.path.join(JOURNAL), serde_json::json!([number, sample]).to_string() + "\n");
         let written =
             File::options().create(true).append(true).open(&path).and_then(|mut file| file.write_all(line.as_bytes()));
         written.map_err(BenchError::harness(format!("write {}", path.display())))
@@ -173,9 +173,9 @@ pub fn read_artifact(path: &Path) -> Result<Artifact, BenchError> {
     if let Some(journal) = journal.filter(|_| artifact.status == Status::Running) {
         // A kill may have cut the last line short, or come between a rewrite and the journal's removal.
         let mut count = artifact.body.processes().len();
-        for (number, run) in journal.lines().map_while(|line| serde_json::from_str::<(usize, _)>(line).ok()) {
+        for (number, sample) in journal.lines().map_while(|line| serde_json::from_str::<(usize, _)>(line).ok()) {
             if number == count + 1 {
-                artifact.body.record(run);
+                artifact.body.record(sample);
                 count = number;
             }
         }

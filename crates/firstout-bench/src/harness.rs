@@ -6,28 +6,17 @@ use std::time::{Duration, Instant};
 
 use firstout_process::{Network, ReservedCore, Scratch};
 use firstout_results::{
-    Artifact, FailureCode, NetworkKind, PROMPT_LENGTH, Platform, ProcessRun, Status, Timeouts, Warning,
+    Artifact, FailureCode, NetworkKind, PROMPT_LENGTH, Platform, Sample, Status, Timeouts, Warning,
 };
 use firstout_targets::FileKind;
 
-use crate::arm::{Arm, Prepared, Surroundings};
+use crate::arm::{Arm, Prepared};
 use crate::bench::RunContext;
+use crate::interrupts::Halt;
 use crate::recorder::Recorder;
-use crate::sample::{Probe, SampleSpec};
+use crate::sample::{Probe, RunResources, SampleSpec};
 use crate::shared_core::SharedCore;
 use crate::{Bench, BenchError, Progress, RealAccess, ResolvedTarget};
-
-/// Why a plan ends before its time. A failed sample is no such reason: it is data.
-pub(crate) enum Halt {
-    Interrupted,
-    Failed(BenchError),
-}
-
-impl From<BenchError> for Halt {
-    fn from(error: BenchError) -> Self {
-        Self::Failed(error)
-    }
-}
 
 pub(crate) struct Harness<'a> {
     bench: &'a Bench,
@@ -48,8 +37,21 @@ struct Pace {
     time_limit: Option<Duration>,
 }
 
+impl Bench {
+    /// Runs `plan` with a harness of its own, and publishes the artifact that it saved last.
+    pub(crate) fn run(
+        &self,
+        context: RunContext<'_>,
+        plan: impl FnOnce(&mut Harness<'_>) -> Result<(), Halt>,
+    ) -> Result<Artifact, BenchError> {
+        let mut harness = Harness::new(self, context, self.platform(context.real.is_some())?)?;
+        let ending = plan(&mut harness);
+        harness.finish(ending)
+    }
+}
+
 impl<'a> Harness<'a> {
-    pub(crate) fn new(bench: &'a Bench, context: RunContext<'a>, platform: Platform) -> Result<Self, BenchError> {
+    fn new(bench: &'a Bench, context: RunContext<'a>, platform: Platform) -> Result<Self, BenchError> {
         let scratch = Scratch::create(&std::env::temp_dir()).map_err(BenchError::harness("make a folder in TMPDIR"))?;
         let mut recorder = Recorder::new(context.folder, platform)?;
         recorder.credentials.add(context.real.into_iter().flat_map(RealAccess::credentials));
@@ -82,10 +84,10 @@ impl<'a> Harness<'a> {
     }
 
     /// Takes and records one sample, and says whether it is valid. `blank` says where it stands in its plan.
-    pub(crate) fn take(&mut self, arm: &mut Arm, blank: &ProcessRun) -> Result<bool, Halt> {
-        let run = self.take_probed(arm, blank, &mut ())?;
-        let is_valid = run.is_valid();
-        self.recorder.record(run)?;
+    pub(crate) fn take(&mut self, arm: &mut Arm, blank: &Sample) -> Result<bool, Halt> {
+        let sample = self.take_probed(arm, blank, &mut ())?;
+        let is_valid = sample.is_valid();
+        self.recorder.record(sample)?;
         Ok(is_valid)
     }
 
@@ -93,38 +95,38 @@ impl<'a> Harness<'a> {
     pub(crate) fn take_probed(
         &mut self,
         arm: &mut Arm,
-        blank: &ProcessRun,
+        blank: &Sample,
         probe: &mut impl Probe,
-    ) -> Result<ProcessRun, Halt> {
-        let [run] = self.schedule([(arm, blank)], |[(arm, prepared)], around| [arm.run(prepared, around, probe)])?;
-        Ok(run)
+    ) -> Result<Sample, Halt> {
+        let [sample] = self.schedule([(arm, blank)], |[(arm, prepared)], shared| [arm.run(prepared, shared, probe)])?;
+        Ok(sample)
     }
 
     /// Takes and records two samples at once on one core. The first starts `lead` before the second.
     pub(crate) fn take_together(
         &mut self,
-        samples: [(&mut Arm, &ProcessRun); 2],
+        samples: [(&mut Arm, &Sample); 2],
         core: ReservedCore,
         lead: Duration,
     ) -> Result<(), Halt> {
-        let runs = self.schedule(samples, |[(first, ahead), (second, behind)], around| {
+        let runs = self.schedule(samples, |[(first, ahead), (second, behind)], shared| {
             let [mut first_probe, mut second_probe] = SharedCore::pair(core, lead);
             // Each thread owns its probe, so that one whose sample ends early lets the other go on.
             std::thread::scope(|scope| {
-                let ahead = scope.spawn(move || first.run(ahead, around, &mut first_probe));
-                let behind = scope.spawn(move || second.run(behind, around, &mut second_probe));
+                let ahead = scope.spawn(move || first.run(ahead, shared, &mut first_probe));
+                let behind = scope.spawn(move || second.run(behind, shared, &mut second_probe));
                 [ahead, behind].map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
             })
         })?;
-        Ok(runs.into_iter().try_for_each(|run| self.recorder.record(run))?)
+        Ok(runs.into_iter().try_for_each(|sample| self.recorder.record(sample))?)
     }
 
     /// Prepares the samples, has `run` take them, and checks that nothing outside the targets has spoiled them.
     fn schedule<const N: usize>(
         &mut self,
-        mut samples: [(&mut Arm, &ProcessRun); N],
-        mut run: impl FnMut([(&mut Arm, Prepared); N], Surroundings<'_>) -> [ProcessRun; N],
-    ) -> Result<[ProcessRun; N], Halt> {
+        mut samples: [(&mut Arm, &Sample); N],
+        mut run: impl FnMut([(&mut Arm, Prepared); N], RunResources<'_>) -> [Sample; N],
+    ) -> Result<[Sample; N], Halt> {
         loop {
             self.bench.interrupts.check()?;
             self.report_progress(&samples.each_ref().map(|(_, blank)| blank.label()).join(" beside "));
@@ -136,12 +138,12 @@ impl<'a> Harness<'a> {
             let (interrupts, credentials) = (&self.bench.interrupts, &self.recorder.credentials);
             let mut runs = run(
                 prepared,
-                Surroundings { scratch: &self.scratch, interrupts, credentials, real: self.context.real },
+                RunResources { scratch: &self.scratch, interrupts, credentials, real: self.context.real },
             );
 
-            self.is_tainted |= runs.iter().any(|run| run.diagnostics.deferred_temp_root.is_some());
+            self.is_tainted |= runs.iter().any(|sample| sample.diagnostics.deferred_temp_root.is_some());
             // A sample that an interrupt cut short says nothing about the target.
-            if !runs.iter().all(ProcessRun::is_valid) {
+            if !runs.iter().all(Sample::is_valid) {
                 self.bench.interrupts.check()?;
             }
             let was_paused = self.bench.was_paused.load(Ordering::SeqCst);
@@ -150,35 +152,35 @@ impl<'a> Harness<'a> {
                 self.recorder.warn(Warning::Paused);
                 continue;
             }
-            for ((arm, _), run) in samples.iter_mut().zip(&mut runs) {
+            for ((arm, _), sample) in samples.iter_mut().zip(&mut runs) {
                 if was_paused {
-                    run.failure = Some(
+                    sample.failure = Some(
                         FailureCode::HarnessError.because("firstout was paused, as by Ctrl-Z, so the times are wrong"),
                     );
                 }
-                self.check_build(&mut arm.spec.target, run);
-                run.ended_at_ms = Some(self.pace.started.elapsed().as_millis() as f64);
+                self.check_build(&mut arm.spec.target, sample);
+                sample.ended_at_ms = Some(self.pace.started.elapsed().as_millis() as f64);
             }
             self.pace.taken += N;
             return Ok(runs);
         }
     }
 
-    fn prepare(&mut self, spec: &SampleSpec, blank: &ProcessRun) -> Prepared {
+    fn prepare(&mut self, spec: &SampleSpec, blank: &Sample) -> Prepared {
         let mut prompt = |_| match self.context.real {
             Some(real) => real.prompt.clone(),
             None => format!("{:x<PROMPT_LENGTH$}", format!("Reply briefly. Benchmark marker {}. ", self.new_serial())),
         };
         let prompts = (0..spec.script.turns()).map(&mut prompt).collect();
-        Prepared { run: blank.clone(), root: self.new_path(), prompts }
+        Prepared { sample: blank.clone(), root: self.new_path(), prompts }
     }
 
     /// Some agents write into their own package, and most of that at their first launch.
-    fn check_build(&mut self, target: &mut ResolvedTarget, run: &mut ProcessRun) {
+    fn check_build(&mut self, target: &mut ResolvedTarget, sample: &mut Sample) {
         match target.stamps.take_change() {
-            Some(FileKind::Code) if run.measured => {
+            Some(FileKind::Code) if sample.measured => {
                 let message = "the target's code changed during the run. Let the build finish, and run again";
-                run.failure = Some(FailureCode::HarnessError.because(message));
+                sample.failure = Some(FailureCode::HarnessError.because(message));
             }
             Some(_) => self.recorder.warn(Warning::TargetChanged { target: target.variant.name.clone() }),
             None => {}
@@ -208,7 +210,7 @@ impl<'a> Harness<'a> {
     }
 
     /// Waits for whatever is left to end, and publishes the result.
-    pub(crate) fn finish(mut self, ending: Result<(), Halt>) -> Result<Artifact, BenchError> {
+    fn finish(mut self, ending: Result<(), Halt>) -> Result<Artifact, BenchError> {
         // A keeper goes on killing its tree, and holds the folder until it has succeeded.
         let removal = format!("remove {}", self.scratch.path().display());
         if let Err(error) = self.scratch.close(Duration::from_millis(Timeouts::new(None).emergency_cleanup)) {

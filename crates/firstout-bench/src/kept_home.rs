@@ -4,14 +4,14 @@ use std::io;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use firstout_results::{Failure, ProcessRun, SampleState};
+use firstout_results::{Failure, Sample, SampleState};
 
-use crate::mine::{OwnHome, OwnSpec};
 use crate::provider::{Provider, Rules};
 use crate::sample::{Launcher, Probe, SampleSpec};
 use crate::sandbox::{Endpoint, Sandbox};
 use crate::saved_state::SavedState;
-use crate::spare::{Shim, Spare};
+use crate::spare::{Shim, WaitingSpare};
+use crate::user_setup::{OwnHome, OwnSpec};
 
 pub(crate) struct KeptHome {
     pub(crate) sandbox: Sandbox,
@@ -39,10 +39,10 @@ impl KeptHome {
     }
 
     /// Undoes the last sample, if each is to start from the warm-up's state.
-    pub(crate) fn prepare(&mut self, spec: &SampleSpec, run: &ProcessRun) -> io::Result<()> {
+    pub(crate) fn prepare(&mut self, spec: &SampleSpec, sample: &Sample) -> io::Result<()> {
         match &mut self.saved {
             Some(saved) => saved.restore()?,
-            None if run.measured && spec.protocol.state == Some(SampleState::Returning) => {
+            None if sample.measured && spec.protocol.state == Some(SampleState::Returning) => {
                 let root = &self.sandbox.root;
                 self.saved = Some(SavedState::save(root, root.with_extension("saved"))?);
             }
@@ -58,26 +58,27 @@ impl KeptHome {
     pub(crate) async fn launch(
         &self,
         launcher: &Launcher<'_>,
-        run: &mut ProcessRun,
+        sample: &mut Sample,
         probe: &mut impl Probe,
     ) -> Result<bool, Failure> {
         if !launcher.spec.uses_spare {
-            return launcher.launch(run, probe).await;
+            return launcher.launch(sample, probe).await;
         }
         let mut shim = Shim::of(launcher);
-        let spare = if run.measured { Some(Spare::start(&shim, launcher, self.start_time).await?) } else { None };
-        let mut is_gone = launcher.launch(run, &mut shim).await?;
+        let spare =
+            if sample.measured { Some(WaitingSpare::start(&shim, launcher, self.start_time).await?) } else { None };
+        let mut is_gone = launcher.launch(sample, &mut shim).await?;
         if let Some(spare) = spare {
             // The agent is no descendant of the sample's keeper, so the reading taken there is of the shim alone.
-            run.resources = vec![spare.idle];
-            run.failure = run.failure.take().or(shim.require_hit().err());
+            sample.resources = vec![spare.idle];
+            sample.failure = sample.failure.take().or(shim.require_hit().err());
             is_gone &= spare.end().await;
         }
         Ok(is_gone)
     }
 
-    pub(crate) fn learn_from(&mut self, run: &ProcessRun) {
-        if let Some(ms) = run.timestamps.daemon_ready.filter(|_| !run.measured) {
+    pub(crate) fn learn_from(&mut self, sample: &Sample) {
+        if let Some(ms) = sample.timestamps.daemon_ready.filter(|_| !sample.measured) {
             self.start_time = Duration::from_secs_f64(ms / 1000.0);
         }
     }

@@ -4,7 +4,7 @@
 //! to a journal, and the artifact is rewritten once the journal has grown to a share of it.
 
 use firstout_process::{CpuTicks, cpu_ticks};
-use firstout_results::{Artifact, Body, Credentials, Outcome, Platform, ProcessRun, Status, Warning};
+use firstout_results::{Artifact, Body, Credentials, Outcome, Platform, Sample, Status, Warning};
 
 use crate::bench::now;
 use crate::{BenchError, ResultFolder, platform};
@@ -51,15 +51,15 @@ impl<'a> Recorder<'a> {
         self.folder.save(self.artifact.insert(Artifact::new(self.captured_at.clone(), self.platform.clone(), body)))
     }
 
-    pub(crate) fn record(&mut self, run: ProcessRun) -> Result<(), BenchError> {
+    pub(crate) fn record(&mut self, sample: Sample) -> Result<(), BenchError> {
         let artifact = self.artifact.as_mut().expect("a plan saves before it samples");
         self.journaled += 1;
         if self.journaled * REWRITE_AT_ONE_IN < self.saved {
-            let appended = self.folder.append(self.saved + self.journaled, &run);
-            artifact.body.record(run);
+            let appended = self.folder.append(self.saved + self.journaled, &sample);
+            artifact.body.record(sample);
             return appended;
         }
-        artifact.body.record(run);
+        artifact.body.record(sample);
         self.saved += std::mem::take(&mut self.journaled);
         self.folder.save(artifact)
     }

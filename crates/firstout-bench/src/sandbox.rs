@@ -1,5 +1,8 @@
 //! The fresh folders and the fixed environment of one sample.
 
+mod copies;
+mod repository;
+
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::fs;
@@ -13,8 +16,8 @@ use firstout_targets::{MineRules, Placeholders, Settings, Template, overlay};
 use serde_json::{Value, json};
 
 use crate::linked_home::FileLinks;
-use crate::mine::Mounts;
-use crate::{RealAccess, ResolvedTarget, copied_setup, version_managers};
+use crate::mounts::Mounts;
+use crate::{RealAccess, ResolvedTarget, version_managers};
 
 const DUMMY_KEY: &str = "firstout-dummy-key";
 pub(crate) const LOOPBACK: &str = "127.0.0.1,localhost";
@@ -71,7 +74,7 @@ impl Sandbox {
         for folder in [&self.home, &self.workspace, &self.root.join("tmp")] {
             fs::create_dir_all(folder)?;
         }
-        copied_setup::populate(self, settings)?;
+        copies::populate(self, settings)?;
         let pins = self.pins(settings).into_iter().flat_map(|rules| &rules.files);
         for (name, template) in settings.files.iter().chain(pins) {
             self.write(&self.home.join(name), self.fill(template))

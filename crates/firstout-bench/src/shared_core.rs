@@ -6,11 +6,11 @@ use std::sync::{Arc, Mutex, mpsc};
 use std::time::Duration;
 
 use firstout_process::{Census, ReservedCore};
-use firstout_results::{Milestone, ProcessRun};
+use firstout_results::{Milestone, Sample};
 use rustix::process::{Pid, Signal, kill_process_group};
 
-use crate::clock::Clock;
-use crate::sample::{Listener, Probe};
+use crate::clock::{Clock, Listener};
+use crate::sample::Probe;
 
 pub(crate) struct SharedCore {
     core: ReservedCore,
@@ -75,13 +75,13 @@ impl Probe for SharedCore {
         })))
     }
 
-    fn finished(&mut self, run: &mut ProcessRun, _: Clock, _: Option<&str>) {
+    fn finished(&mut self, sample: &mut Sample, _: Clock, _: Option<&str>) {
         // What an agent does after its turn would slow the other arm down. The keeper leaves the leader unreaped,
         // so the group is still the target's.
-        let group = run.pid.and_then(|pid| Pid::from_raw(pid.cast_signed()));
+        let group = sample.pid.and_then(|pid| Pid::from_raw(pid.cast_signed()));
         let _ = group.map(|group| kill_process_group(group, Signal::STOP));
         self.after_turn.take().into_iter().for_each(Rendezvous::wait);
         let _ = group.map(|group| kill_process_group(group, Signal::CONT));
-        run.cpu_ms = std::mem::take(&mut self.cpu_ms.lock().expect("no panic under this lock"));
+        sample.cpu_ms = std::mem::take(&mut self.cpu_ms.lock().expect("no panic under this lock"));
     }
 }

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use firstout_acp::client::{FIRST_ID, initialize_params};
 use firstout_acp::{FrameReader, Message, decode, encode, write_frame};
 use firstout_process::{Keeper, Launch, Pipes, Tail};
-use firstout_results::{Failure, FailureCode, ProcessRun, Resources, Text, text};
+use firstout_results::{Failure, FailureCode, Resources, Sample, Text, text};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 use tokio::time::sleep;
@@ -22,7 +22,7 @@ const IDLE_PERIOD: Duration = Duration::from_millis(500);
 /// The shim as one sandbox runs it. Its state folder is in that sandbox too.
 pub(crate) struct Shim(Launch);
 
-pub(crate) struct Spare {
+pub(crate) struct WaitingSpare {
     /// Has adopted the spare, and so ends it whatever happens to this process.
     keeper: Keeper,
     pub(crate) idle: Resources,
@@ -56,15 +56,15 @@ impl Shim {
 
 impl Probe for Shim {
     /// Forbids the next spare, which would start during the next sample and outlive this one's keeper.
-    fn finished(&mut self, _: &mut ProcessRun, _: Clock, _: Option<&str>) {
+    fn finished(&mut self, _: &mut Sample, _: Clock, _: Option<&str>) {
         let _ = self.run(&["stop"]);
     }
 }
 
-impl Spare {
+impl WaitingSpare {
     /// Returns once the spare is idle, and no sooner than `start_time`: a start may also wait for something.
     pub(crate) async fn start(shim: &Shim, launcher: &Launcher<'_>, start_time: Duration) -> Result<Self, Failure> {
-        let (mut keeper, pipes) = Keeper::start(shim.0.clone(), Some(launcher.around.scratch)).await?;
+        let (mut keeper, pipes) = Keeper::start(shim.0.clone(), Some(launcher.shared.scratch)).await?;
         let limit = launcher.spec.protocol.timeouts_ms.boot;
         let getting_ready = async {
             leave_spare(&mut keeper, pipes, launcher.spec.makes_session.then(|| launcher.new_session_params())).await?;
@@ -81,7 +81,7 @@ impl Spare {
         };
         let idle = tokio::select! {
             idle = within(limit, FailureCode::DaemonBootTimeout, "idle spare", getting_ready) => idle,
-            () = launcher.around.interrupts.reach(1) => Err(FailureCode::HarnessError.because("the run was interrupted")),
+            () = launcher.shared.interrupts.reach(1) => Err(FailureCode::HarnessError.because("the run was interrupted")),
         };
         if idle.is_err() {
             let _ = keeper.kill().await;

@@ -6,11 +6,11 @@ use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 use firstout_process::{FileName, Program, Reading, Recording, Sampler};
 use firstout_profile::Profile;
 use firstout_results::timeline::{Sampling, Timeline, TimelineProcess};
-use firstout_results::{ProcessRun, Text, Timeouts};
+use firstout_results::{Sample, Text, Timeouts};
 
-use crate::clock::Clock;
+use crate::clock::{Clock, Listener};
 use crate::disclosure::quote;
-use crate::sample::{Listener, Probe};
+use crate::sample::Probe;
 
 #[derive(Default)]
 pub(crate) struct Watcher {
@@ -36,7 +36,7 @@ impl Probe for Watcher {
         Ok(None)
     }
 
-    fn finished(&mut self, _: &mut ProcessRun, clock: Clock, initialize_result: Option<&str>) {
+    fn finished(&mut self, _: &mut Sample, clock: Clock, initialize_result: Option<&str>) {
         let (ended, wall) = (Instant::now(), SystemTime::now());
         self.seen = self.sampler.take().map(|sampler| {
             let (spawned_at, recording) = (wall - (ended - clock.spawn), sampler?.finish()?);
@@ -53,27 +53,22 @@ impl Probe for Watcher {
 
 impl Watcher {
     /// `None` if the target was never started. Only a file from before `began` has a name that may be shared.
-    pub(crate) fn timeline(
-        self,
-        run: &ProcessRun,
-        timeouts: Timeouts,
-        began: Duration,
-    ) -> Option<io::Result<Timeline>> {
-        self.seen.map(|seen| Ok(seen?.timeline(run, timeouts, began)))
+    pub(crate) fn timeline(self, sample: &Sample, timeouts: Timeouts, began: Duration) -> Option<io::Result<Timeline>> {
+        self.seen.map(|seen| Ok(seen?.timeline(sample, timeouts, began)))
     }
 }
 
 impl Seen {
-    fn timeline(self, run: &ProcessRun, timeouts: Timeouts, began: Duration) -> Timeline {
+    fn timeline(self, sample: &Sample, timeouts: Timeouts, began: Duration) -> Timeline {
         let Recording { programs, looks, longest_gap, cpu, truncated } = &self.recording;
         let mut processes: Vec<_> = programs.iter().map(|program| self.process(program, began)).collect();
         // The start of the process that was spawned needs no estimate.
-        if let Some(first) = processes.first_mut().filter(|first| Some(first.pid) == run.pid) {
+        if let Some(first) = processes.first_mut().filter(|first| Some(first.pid) == sample.pid) {
             (first.began, first.readings[0][0]) = (0.0, 0.0);
         }
         // After a crash the harness waits for last words, which is none of the target's time.
         let ended = processes.iter().map(|process| process.end_by(self.clock.ms(self.ended))).fold(0.0, f64::max);
-        let received = run.timestamps.daemon_ready.map(|ms| self.spawned_at + Duration::from_secs_f64(ms / 1e3));
+        let received = sample.timestamps.daemon_ready.map(|ms| self.spawned_at + Duration::from_secs_f64(ms / 1e3));
         let transport =
             |(profile, received)| Profile::transport_ms(profile, received, Duration::from_millis(timeouts.boot));
         Timeline {

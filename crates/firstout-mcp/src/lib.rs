@@ -9,6 +9,8 @@
 //! - `shim` is the process: one thread, one `poll` loop, and a keeper for the server's tree.
 
 mod digest;
+#[cfg(feature = "fuzzing")]
+pub mod fuzzing;
 mod launch;
 mod protocol;
 mod shim;

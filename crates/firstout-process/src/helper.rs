@@ -1,48 +1,16 @@
-//! Runs this binary again in one of its helper roles.
+//! The entry point of this binary's helper processes.
 
-use std::io;
-use std::process::{Command, ExitCode, Stdio};
+use std::process::ExitCode;
 
+use crate::linux::role::Role;
 use crate::{keeper, linux, scratch};
-
-#[derive(Clone, Copy)]
-pub(crate) enum Role {
-    Keeper,
-    Janitor,
-    NetworkProbe,
-}
-
-impl Role {
-    const ALL: [Self; 3] = [Self::Keeper, Self::Janitor, Self::NetworkProbe];
-
-    fn argument(self) -> &'static str {
-        match self {
-            Self::Keeper => "__keeper",
-            Self::Janitor => "__janitor",
-            Self::NetworkProbe => "__network-probe",
-        }
-    }
-
-    /// The command that starts this helper, with none of the owner's environment or streams.
-    pub(crate) fn command(self) -> Command {
-        let mut command = linux::this_binary();
-        command.arg(self.argument()).env_clear().stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
-        command
-    }
-
-    fn run(self) -> io::Result<()> {
-        linux::detach()?;
-        match self {
-            Self::Keeper => keeper::watch(),
-            Self::Janitor => scratch::keep(),
-            Self::NetworkProbe => linux::network::probe(),
-        }
-    }
-}
 
 /// Plays the helper role that the arguments name, if any. `main` calls this before it starts a thread.
 pub fn run_if_helper() -> Option<ExitCode> {
-    let argument = std::env::args_os().nth(1)?;
-    let role = Role::ALL.into_iter().find(|role| argument == role.argument())?;
-    Some(if role.run().is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    let play = match std::env::args_os().nth(1)?.to_str()?.parse().ok()? {
+        Role::Keeper => keeper::watch,
+        Role::Janitor => scratch::keep,
+        Role::NetworkProbe => linux::network::probe,
+    };
+    Some(if linux::detach().and_then(|()| play()).is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

@@ -14,7 +14,7 @@ use std::process::Child;
 use std::time::{Duration, Instant};
 
 use crate::SignalQueue;
-use crate::helper::Role;
+use crate::linux::role::Role;
 
 #[derive(Debug)]
 pub struct Scratch {

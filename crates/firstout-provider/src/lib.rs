@@ -3,9 +3,11 @@
 //! It answers every request properly, since an error would start a storm of retries. Its [`Observer`] says which
 //! requests get the answer; the others get a text that cannot pass for it.
 
-mod dialect;
 mod encoding;
+#[cfg(feature = "fuzzing")]
+pub mod fuzzing;
 mod instance;
+mod reply;
 mod request;
 mod server;
 mod sleep;

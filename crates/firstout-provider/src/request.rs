@@ -3,8 +3,6 @@
 use hyper::Uri;
 use serde_json::Value;
 
-use crate::dialect::Dialect;
-
 /// Where each dialect puts the schema that an answer must follow.
 const SCHEMA_PLACES: [&str; 6] = [
     "/response_format/json_schema/schema",
@@ -17,6 +15,27 @@ const SCHEMA_PLACES: [&str; 6] = [
 
 /// Where each dialect puts a tool's schema.
 const PARAMETER_KEYS: [&str; 3] = ["parameters", "input_schema", "parametersJsonSchema"];
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Dialect {
+    ChatCompletions,
+    Responses,
+    Messages,
+    Gemini,
+}
+
+impl Dialect {
+    fn of(path: &str) -> Option<Self> {
+        let endings = [
+            ("/chat/completions", Self::ChatCompletions),
+            ("/responses", Self::Responses),
+            ("/messages", Self::Messages),
+            (":streamGenerateContent", Self::Gemini),
+            (":generateContent", Self::Gemini),
+        ];
+        endings.into_iter().find(|(ending, _)| path.ends_with(ending)).map(|(_, dialect)| dialect)
+    }
+}
 
 pub(crate) struct ForcedCall<'a> {
     pub(crate) name: &'a str,

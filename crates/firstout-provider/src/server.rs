@@ -17,8 +17,8 @@ use hyper_util::rt::TokioIo;
 use tokio::sync::oneshot;
 use tokio::task::JoinSet;
 
-use crate::dialect::{Content, Reply};
 use crate::instance::{SIDE_TEXT, instance_of};
+use crate::reply::{Content, Reply};
 use crate::{Config, Fault, Observer, Request, encoding, sleep_precisely_until};
 
 /// Open at once. Each response closes its connection.

@@ -5,8 +5,8 @@ use firstout_results::functions::{FlameNode, Frame, FrameKind};
 use firstout_results::words::{ms, signed};
 use maud::{Markup, html};
 
-use crate::document::inline;
-use crate::html::percent;
+use crate::css::percent;
+use crate::inert::inline;
 
 /// About two pixels.
 const LEAST_SHARE: f64 = 0.002;

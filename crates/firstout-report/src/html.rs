@@ -2,7 +2,9 @@
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
-use crate::document::{Bar, Block, Delta, Document, Table, Tone, inert, inline};
+use crate::css::percent;
+use crate::document::{Bar, Block, Delta, Document, Table, Tone};
+use crate::inert::{inert, inline};
 use firstout_results::words::{ms, number, range, signed, stored_name};
 
 pub(crate) fn write(document: &Document) -> String {
@@ -57,10 +59,6 @@ fn class(tone: Tone) -> &'static str {
         Tone::Good => "good",
         Tone::Bad => "bad",
     }
-}
-
-pub(crate) fn percent(share: f64) -> String {
-    format!("{:.3}%", share * 100.0)
 }
 
 fn table(table: &Table) -> Markup {

@@ -5,21 +5,24 @@
 
 mod bencher;
 mod content;
+mod css;
 mod document;
 mod flame;
 mod html;
+mod inert;
 mod markdown;
 mod reader;
 mod speedscope;
+mod terminal;
 mod text;
 mod trace;
 mod waterfall;
 
 pub use bencher::bencher;
-pub use document::inert;
+pub use inert::inert;
 pub use reader::Audience;
 pub use speedscope::speedscope;
-pub use text::Terminal;
+pub use terminal::Terminal;
 pub use trace::trace;
 
 use firstout_results::Artifact;

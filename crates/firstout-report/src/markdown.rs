@@ -1,7 +1,8 @@
 //! Writes a report as GitHub's Markdown.
 
 use crate::Terminal;
-use crate::document::{Block, Branch, Document, Table, inert, inline};
+use crate::document::{Block, Branch, Document, Table};
+use crate::inert::{inert, inline};
 
 pub(crate) fn write(document: &Document) -> String {
     format!("## {}\n\n{}\n", escape(&document.title), blocks(&document.blocks))

@@ -1,19 +1,17 @@
 //! Writes a report for a terminal or a pipe.
 
+use anstyle::AnsiColor::{Blue, Green, Magenta, Red, White, Yellow};
+use anstyle::Style;
 use unicode_width::UnicodeWidthStr;
 
-use crate::document::{Bar, Block, Branch, Document, Table, Tone, inert, inline};
+use crate::document::{Bar, Block, Branch, Document, Table, Tone};
+use crate::inert::{inert, inline};
+use crate::terminal::{BOLD, DIM, Terminal, pad};
 use firstout_results::Stage;
 use firstout_results::words::ms;
 
 /// Lines of a process's output that a summary shows. The owner's log has more.
 const OUTPUT_LINES: usize = 12;
-
-#[derive(Debug, Clone, Copy)]
-pub struct Terminal {
-    pub color: bool,
-    pub columns: usize,
-}
 
 pub(crate) fn write(document: &Document, terminal: Terminal) -> String {
     terminal.blocks(document, OUTPUT_LINES)
@@ -24,9 +22,6 @@ pub(crate) fn write_in_full(document: &Document) -> String {
 }
 
 impl Terminal {
-    /// For text that goes into a file.
-    pub const PLAIN: Self = Self { color: false, columns: 100 };
-
     fn blocks(self, document: &Document, output_lines: usize) -> String {
         let parts: Vec<_> = document.blocks.iter().filter_map(|block| self.block(block, output_lines)).collect();
         parts.join("\n\n") + "\n"
@@ -34,15 +29,15 @@ impl Terminal {
 
     fn block(self, block: &Block, output_lines: usize) -> Option<String> {
         Some(match block {
-            Block::Verdict(tone, text) => self.paint(tone_color(*tone), &self.wrap(text, "")),
-            Block::Heading(text) => self.paint("1", &inline(text)),
+            Block::Verdict(tone, text) => self.paint(style_of(*tone), &self.wrap(text, "")),
+            Block::Heading(text) => self.paint(BOLD, &inline(text)),
             Block::Text(text) => self.wrap(text, ""),
             Block::List(items) => {
                 let hanging = |text: &String| self.wrap(text, "   ").trim_start().to_owned();
                 items.iter().map(hanging).collect::<Vec<_>>().join("\n")
             }
-            Block::Note(text) => self.paint("2", &self.wrap(text, "")),
-            Block::Warning(text) => self.paint("33", &self.wrap(&format!("Warning: {text}"), "")),
+            Block::Note(text) => self.paint(DIM, &self.wrap(text, "")),
+            Block::Warning(text) => self.paint(Yellow.on_default(), &self.wrap(&format!("Warning: {text}"), "")),
             Block::Table(table) => self.table(table),
             Block::Output { label, text } => {
                 let text = inert(text.trim_end());
@@ -55,10 +50,6 @@ impl Terminal {
             Block::Tree(branches) => self.tree(branches),
             Block::Flame(_) | Block::Dots(_) | Block::Deltas(_) | Block::Details(..) => return None,
         })
-    }
-
-    pub(crate) fn paint(self, color: &str, text: &str) -> String {
-        if self.color && !text.is_empty() { format!("\x1b[{color}m{text}\x1b[0m") } else { text.into() }
     }
 
     fn wrap(self, text: &str, indent: &str) -> String {
@@ -94,7 +85,7 @@ impl Terminal {
         };
         let head_lines = (0..head.iter().map(Vec::len).max().unwrap_or(0)).rev().map(|from_bottom| {
             let cells = head.iter().map(|lines| lines.iter().rev().nth(from_bottom).cloned().unwrap_or_default());
-            self.paint("2", &line(&cells.collect()))
+            self.paint(DIM, &line(&cells.collect()))
         });
         head_lines.chain(rows.iter().map(line)).collect::<Vec<_>>().join("\n")
     }
@@ -126,21 +117,21 @@ impl Terminal {
 
     fn cells(self, stage: Stage, count: usize) -> String {
         let (glyph, color) = match stage {
-            Stage::Start => ("█", "34"),
-            Stage::Session => ("▒", "33"),
-            Stage::Dwell => ("·", "37"),
-            Stage::Request | Stage::Answer => ("▓", "32"),
-            Stage::Provider => ("░", "37"),
-            Stage::Delivery => ("▄", "35"),
+            Stage::Start => ("█", Blue),
+            Stage::Session => ("▒", Yellow),
+            Stage::Dwell => ("·", White),
+            Stage::Request | Stage::Answer => ("▓", Green),
+            Stage::Provider => ("░", White),
+            Stage::Delivery => ("▄", Magenta),
         };
-        self.paint(color, &glyph.repeat(count))
+        self.paint(color.on_default(), &glyph.repeat(count))
     }
 
     fn tree(self, branches: &[Branch]) -> String {
         let mut lines = Vec::new();
         for (index, branch) in branches.iter().enumerate() {
             let (fork, trunk) = if index + 1 == branches.len() { ("└─", "     ") } else { ("├─", "│    ") };
-            let answer = self.paint(tone_color(branch.tone), &inline(&branch.answer));
+            let answer = self.paint(style_of(branch.tone), &inline(&branch.answer));
             lines.push(format!("{fork} {} {answer}", inline(&branch.question)));
             lines.extend(branch.lines.iter().map(|line| self.wrap(line, trunk)));
         }
@@ -148,15 +139,10 @@ impl Terminal {
     }
 }
 
-fn tone_color(tone: Tone) -> &'static str {
+fn style_of(tone: Tone) -> Style {
     match tone {
-        Tone::Neutral => "1",
-        Tone::Good => "1;32",
-        Tone::Bad => "1;31",
+        Tone::Neutral => BOLD,
+        Tone::Good => Green.on_default().bold(),
+        Tone::Bad => Red.on_default().bold(),
     }
-}
-
-pub(crate) fn pad(text: &str, width: usize, on_left: bool) -> String {
-    let gap = " ".repeat(width.saturating_sub(text.width()));
-    if on_left { gap + text } else { format!("{text}{gap}") }
 }

@@ -11,18 +11,18 @@ const REQUESTS: usize = 2;
 /// `None` unless the artifact is a profile with a timeline. Unlike the reports, it goes on past first output.
 pub fn trace(artifact: &Artifact) -> Option<String> {
     let Body::Profile(profiled) = &artifact.body else { return None };
-    let (run, timeline) = profiled.shown()?;
-    let mut events = vec![group(STAGES, "Stages"), group(REQUESTS, "Provider requests")];
+    let (sample, timeline) = profiled.shown()?;
+    let mut events = vec![group(STAGES, "Stages"), group(REQUESTS, "Requests to the model")];
 
     events.push(track(STAGES, 1, "first session"));
-    events.extend(timeline.stages(run).iter().map(|span| slice(STAGES, 1, span.stage.label(), span.from, span.to)));
-    if let Some(session) = run.sessions.get(1) {
+    events.extend(timeline.stages(sample).iter().map(|span| slice(STAGES, 1, span.stage.label(), span.from, span.to)));
+    if let Some(session) = sample.sessions.get(1) {
         events.push(track(STAGES, 2, "second session"));
-        let spans = Stage::ALL.into_iter().filter_map(|stage| Some((stage, stage.span(run, session)?)));
+        let spans = Stage::ALL.into_iter().filter_map(|stage| Some((stage, stage.span(sample, session)?)));
         events.extend(spans.map(|(stage, (from, to))| slice(STAGES, 2, stage.label(), from, to)));
     }
     // Requests can overlap, which slices on one track must not.
-    for (line, request) in (1..).zip(&run.provider_requests) {
+    for (line, request) in (1..).zip(&sample.provider_requests) {
         events.push(track(REQUESTS, line, request.path.shared()));
         events.push(slice(REQUESTS, line, &request.label(), request.arrival, request.ready.unwrap_or(request.arrival)));
     }
@@ -39,7 +39,7 @@ pub fn trace(artifact: &Artifact) -> Option<String> {
         if profiled.summary.answering_process == Some(index) {
             // Rounded parts may pass the end of their whole, so each level has a track of its own.
             events.extend((2..=5).map(|line| track(id, line, "own profile")));
-            let phases = timeline.own_phases(run).into_iter();
+            let phases = timeline.own_phases(sample).into_iter();
             events.extend(
                 phases.map(|phase| slice(id, 2 + phase.depth, phase.field.label(), phase.from, phase.from + phase.ms)),
             );

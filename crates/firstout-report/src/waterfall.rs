@@ -1,12 +1,12 @@
 //! Draws lanes on one time axis, for a terminal and for a page.
 
+use anstyle::AnsiColor::{self, Blue, Cyan, Red, White};
 use maud::{Markup, html};
 use unicode_width::UnicodeWidthStr;
 
-use crate::Terminal;
-use crate::document::inline;
-use crate::html::percent;
-use crate::text::pad;
+use crate::css::percent;
+use crate::inert::inline;
+use crate::terminal::{BOLD, DIM, Terminal, pad};
 use firstout_results::Stage;
 use firstout_results::timeline::TimelineProcess;
 use firstout_results::words::{ms, number, stored_name};
@@ -38,7 +38,7 @@ pub(crate) enum Kind {
 
 /// How a stretch of a lane is drawn.
 #[derive(Clone, Copy, PartialEq)]
-enum Ink {
+enum Fill {
     Stage(Stage),
     Computing,
     Waiting,
@@ -46,15 +46,15 @@ enum Ink {
 }
 
 impl Lane {
-    fn ink(&self, from: f64, to: f64) -> Ink {
+    fn fill(&self, from: f64, to: f64) -> Fill {
         match &self.kind {
-            Kind::Stage(stage) => Ink::Stage(*stage),
-            Kind::Request => Ink::Stage(Stage::Provider),
-            Kind::OwnPhase => Ink::OwnPhase,
+            Kind::Stage(stage) => Fill::Stage(*stage),
+            Kind::Request => Fill::Stage(Stage::Provider),
+            Kind::OwnPhase => Fill::OwnPhase,
             Kind::Process(process) => {
                 let (from, to) = (from.max(self.from), to.min(self.from + self.ms));
                 let usage = process.usage(from, to);
-                if usage.cpu + usage.queued > (to - from) / 2.0 { Ink::Computing } else { Ink::Waiting }
+                if usage.cpu + usage.queued > (to - from) / 2.0 { Fill::Computing } else { Fill::Waiting }
             }
         }
     }
@@ -69,19 +69,19 @@ impl Lane {
     }
 }
 
-impl Ink {
+impl Fill {
     const LEGEND: [(Self, &str); 3] = [
         (Self::Computing, "computing, or queued for a core"),
         (Self::Waiting, "waiting"),
         (Self::OwnPhase, "the agent's own profile"),
     ];
 
-    fn glyph_and_color(self) -> (&'static str, &'static str) {
+    fn glyph_and_color(self) -> (&'static str, AnsiColor) {
         match self {
-            Self::Stage(_) => ("━", "34"),
-            Self::Computing => ("█", "31"),
-            Self::Waiting => ("░", "37"),
-            Self::OwnPhase => ("▄", "36"),
+            Self::Stage(_) => ("━", Blue),
+            Self::Computing => ("█", Red),
+            Self::Waiting => ("░", White),
+            Self::OwnPhase => ("▄", Cyan),
         }
     }
 
@@ -100,23 +100,23 @@ impl Waterfall {
         self.groups.iter().flat_map(|(_, lanes)| lanes)
     }
 
-    fn legend(&self) -> impl Iterator<Item = (Ink, &'static str)> {
+    fn legend(&self) -> impl Iterator<Item = (Fill, &'static str)> {
         let has_profile = self.lanes().any(|lane| matches!(lane.kind, Kind::OwnPhase));
-        Ink::LEGEND.into_iter().filter(move |&(ink, _)| ink != Ink::OwnPhase || has_profile)
+        Fill::LEGEND.into_iter().filter(move |&(fill, _)| fill != Fill::OwnPhase || has_profile)
     }
 
-    /// A lane on an axis of `cells` cells, as runs of one ink: the first cell, and how many. Never less than one cell.
+    /// A lane on an axis of `cells` cells, as runs of one fill: the first cell, and how many. Never less than one cell.
     #[expect(clippy::cast_possible_truncation, clippy::cast_sign_loss, reason = "cells, clamped to the axis")]
-    fn runs(&self, lane: &Lane, cells: usize) -> Vec<(Ink, usize, usize)> {
+    fn runs(&self, lane: &Lane, cells: usize) -> Vec<(Fill, usize, usize)> {
         let width = self.length_ms / cells as f64;
         let first = ((lane.from / width).round() as usize).min(cells - 1);
         let end = (((lane.from + lane.ms) / width).round() as usize).clamp(first + 1, cells);
-        let ink = |cell: usize| match end - first {
-            1 => lane.ink(f64::NEG_INFINITY, f64::INFINITY),
-            _ => lane.ink(cell as f64 * width, (cell + 1) as f64 * width),
+        let fill = |cell: usize| match end - first {
+            1 => lane.fill(f64::NEG_INFINITY, f64::INFINITY),
+            _ => lane.fill(cell as f64 * width, (cell + 1) as f64 * width),
         };
-        let inked: Vec<_> = (first..end).map(|cell| (ink(cell), cell)).collect();
-        inked.chunk_by(|a, b| a.0 == b.0).map(|run| (run[0].0, run[0].1, run.len())).collect()
+        let filled: Vec<_> = (first..end).map(|cell| (fill(cell), cell)).collect();
+        filled.chunk_by(|a, b| a.0 == b.0).map(|run| (run[0].0, run[0].1, run.len())).collect()
     }
 
     pub(crate) fn text(&self, terminal: Terminal) -> String {
@@ -128,23 +128,23 @@ impl Waterfall {
         let row = |label: &str, [start, length, cpu]: [String; 3]| {
             format!("{}{start:>7}{length:>7}{cpu:>7}  ", pad(&shortened(label, widest), widest, false))
         };
-        let paint = |ink: Ink, count: usize| {
-            let (glyph, color) = ink.glyph_and_color();
-            terminal.paint(color, &glyph.repeat(count))
+        let paint = |fill: Fill, count: usize| {
+            let (glyph, color) = fill.glyph_and_color();
+            terminal.paint(color.on_default(), &glyph.repeat(count))
         };
         let axis = format!("0{:>1$}", ms(self.length_ms), cells - 1);
         let mut lines =
-            vec![terminal.paint("2", &(row("In ms", ["start", "length", "CPU"].map(String::from)) + &axis))];
+            vec![terminal.paint(DIM, &(row("In ms", ["start", "length", "CPU"].map(String::from)) + &axis))];
         for (heading, lanes) in &self.groups {
-            lines.push(terminal.paint("1", heading));
+            lines.push(terminal.paint(BOLD, heading));
             for lane in lanes {
                 let runs = self.runs(lane, cells);
-                let bar: String = runs.iter().map(|&(ink, _, count)| paint(ink, count)).collect();
+                let bar: String = runs.iter().map(|&(fill, _, count)| paint(fill, count)).collect();
                 lines.push(row(&label(lane), lane.figures()) + &" ".repeat(runs[0].1) + &bar);
             }
         }
         lines.push(
-            self.legend().map(|(ink, meaning)| format!("{} {meaning}", paint(ink, 1))).collect::<Vec<_>>().join("  "),
+            self.legend().map(|(fill, meaning)| format!("{} {meaning}", paint(fill, 1))).collect::<Vec<_>>().join("  "),
         );
         lines.join("\n")
     }
@@ -166,14 +166,14 @@ impl Waterfall {
                             @for figure in lane.figures() { span.figure { (figure) } }
                             svg aria-hidden="true" {
                                 @for x in ["0", "50%", "100%"] { line.axis x1=(x) x2=(x) y1="-30%" y2="130%" {} }
-                                @for (ink, first, count) in self.runs(lane, PAGE_CELLS) {
-                                    rect class=(ink.class()) x=(share(first)) width=(share(count)) height="100%" {}
+                                @for (fill, first, count) in self.runs(lane, PAGE_CELLS) {
+                                    rect class=(fill.class()) x=(share(first)) width=(share(count)) height="100%" {}
                                 }
                             }
                         }
                     }
                 }
-                figcaption { @for (ink, meaning) in self.legend() { span { i class=(ink.class()) {} (meaning) } } }
+                figcaption { @for (fill, meaning) in self.legend() { span { i class=(fill.class()) {} (meaning) } } }
             }
         }
     }

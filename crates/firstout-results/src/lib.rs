@@ -1,4 +1,4 @@
-//! The turn tracker, statistics, verdicts and the stored format. No I/O and no clock.
+//! The stored format, statistics and verdicts. No I/O and no clock.
 //!
 //! Times are milliseconds since the spawn of the process they belong to.
 

@@ -1,15 +1,18 @@
 //! The durations that a session's timestamps yield.
 
+use strum::{EnumCount, VariantArray};
+
 use std::fmt;
 use std::str::FromStr;
 
-use crate::{Milestone, ProcessRun, Session, Transport, words};
+use crate::{Milestone, Sample, Session, Transport, words};
 
 /// The order is part of the format: it sets each metric's bootstrap seed. Append only.
 #[derive(
     Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize, schemars::JsonSchema,
 )]
 #[serde(rename_all = "camelCase")]
+#[derive(EnumCount, VariantArray)]
 pub enum Metric {
     ProcessToListenMs,
     ProcessToSessionReadyMs,
@@ -28,31 +31,16 @@ pub enum Metric {
 }
 
 impl Metric {
+    pub const ALL: [Self; Self::COUNT] = *Self::VARIANTS.first_chunk().unwrap();
+
     pub const PRIMARY: Self = Self::ProcessToFirstModelOutputMs;
 
-    pub const ALL: [Self; 14] = [
-        Self::ProcessToListenMs,
-        Self::ProcessToSessionReadyMs,
-        Self::SseReadyToPromptMs,
-        Self::PromptToProviderRequestArrivalMs,
-        Self::PromptToFirstModelOutputMs,
-        Self::PromptToFirstAnswerTextMs,
-        Self::ProviderReadyToFirstModelOutputMs,
-        Self::ProcessToFirstModelOutputMs,
-        Self::PromptToTerminalMs,
-        Self::ProcessToInitializeMs,
-        Self::PromptToAcceptanceMs,
-        Self::AcceptanceToProviderRequestArrivalMs,
-        Self::PromptToUserEchoMs,
-        Self::UserEchoToProviderRequestArrivalMs,
-    ];
-
     /// `None` where the transport, the Provider or the turn has no such instants.
-    pub fn of(self, run: &ProcessRun, session: &Session) -> Option<f64> {
+    pub fn of(self, sample: &Sample, session: &Session) -> Option<f64> {
         let (from, to) = self.bounds();
         let is_booting = to == Milestone::Booted;
-        (!is_booting || self.can_be_measured(run.transport))
-            .then_some(to.wall_ms(run, session)? - from.wall_ms(run, session)?)
+        (!is_booting || self.can_be_measured(sample.transport))
+            .then_some(to.wall_ms(sample, session)? - from.wall_ms(sample, session)?)
     }
 
     fn bounds(self) -> (Milestone, Milestone) {
@@ -101,7 +89,7 @@ impl Metric {
             Self::PromptToProviderRequestArrivalMs => "prompt to request",
             Self::PromptToFirstModelOutputMs => "prompt to first output",
             Self::PromptToFirstAnswerTextMs => "prompt to first answer",
-            Self::ProviderReadyToFirstModelOutputMs => "Provider ready to first output",
+            Self::ProviderReadyToFirstModelOutputMs => "model ready to first output",
             Self::ProcessToFirstModelOutputMs => "spawn to first output",
             Self::PromptToTerminalMs => "prompt to end of turn",
             Self::ProcessToInitializeMs => "spawn to initialize",

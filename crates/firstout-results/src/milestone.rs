@@ -1,6 +1,6 @@
 //! The instants of a sample. Every stage and metric runs from one of them to another.
 
-use crate::{ProcessRun, Session};
+use crate::{Sample, Session};
 
 stored_words! {
     pub enum Milestone {
@@ -23,11 +23,11 @@ stored_words! {
 }
 
 impl Milestone {
-    pub fn wall_ms(self, run: &ProcessRun, session: &Session) -> Option<f64> {
+    pub fn wall_ms(self, sample: &Sample, session: &Session) -> Option<f64> {
         let at = &session.timestamps;
         match self {
-            Self::Spawn => Some(run.timestamps.process_start),
-            Self::Booted => run.timestamps.daemon_ready.filter(|_| session.ordinal == 1),
+            Self::Spawn => Some(sample.timestamps.process_start),
+            Self::Booted => sample.timestamps.daemon_ready.filter(|_| session.ordinal == 1),
             Self::SessionAsked => at.session_create_start,
             Self::SessionReady => at.session_ready,
             Self::StreamReady => at.sse_ready,
@@ -43,7 +43,7 @@ impl Milestone {
     }
 
     /// The CPU time of the whole tree until then, where it was read.
-    pub fn cpu_ms(self, run: &ProcessRun) -> Option<f64> {
-        if self == Self::Spawn { Some(0.0) } else { run.cpu_ms.get(&self).copied() }
+    pub fn cpu_ms(self, sample: &Sample) -> Option<f64> {
+        if self == Self::Spawn { Some(0.0) } else { sample.cpu_ms.get(&self).copied() }
     }
 }

@@ -1,8 +1,11 @@
 //! The consecutive stages that add up to the wait for first output.
 
-use crate::{Milestone, ProcessRun, Session};
+use strum::{EnumCount, VariantArray};
+
+use crate::{Milestone, Sample, Session};
 
 stored_words! {
+    #[derive(EnumCount, VariantArray)]
     pub enum Stage {
         /// Spawn to the `initialize` response or the listening line. Only a first session has it.
         Start,
@@ -22,19 +25,18 @@ stored_words! {
 }
 
 impl Stage {
-    pub const ALL: [Self; 7] =
-        [Self::Start, Self::Session, Self::Dwell, Self::Request, Self::Provider, Self::Delivery, Self::Answer];
+    pub const ALL: [Self; Self::COUNT] = *Self::VARIANTS.first_chunk().unwrap();
 
     /// The stages that are the agent's own. What it computes while the harness waits counts in the next one.
     pub const OF_WORK: [Self; 4] = [Self::Start, Self::Session, Self::Request, Self::Delivery];
 
-    pub fn of(self, run: &ProcessRun, session: &Session) -> Option<f64> {
-        self.span(run, session).map(|(from, to)| to - from)
+    pub fn of(self, sample: &Sample, session: &Session) -> Option<f64> {
+        self.span(sample, session).map(|(from, to)| to - from)
     }
 
     /// When it began and ended.
-    pub fn span(self, run: &ProcessRun, session: &Session) -> Option<(f64, f64)> {
-        let at = |milestone: Milestone| milestone.wall_ms(run, session);
+    pub fn span(self, sample: &Sample, session: &Session) -> Option<(f64, f64)> {
+        let at = |milestone: Milestone| milestone.wall_ms(sample, session);
         let (from, to) = self.bounds();
         let from = match self {
             Self::Session => at(from).or(at(Milestone::SessionAsked)),
@@ -45,9 +47,9 @@ impl Stage {
     }
 
     /// The CPU time used since the stage before it in [`Stage::OF_WORK`].
-    pub fn cpu_ms(self, run: &ProcessRun) -> Option<f64> {
+    pub fn cpu_ms(self, sample: &Sample) -> Option<f64> {
         let before = Self::OF_WORK.into_iter().take_while(|stage| *stage != self).last();
-        Some(self.end().cpu_ms(run)? - before.map_or(Milestone::Spawn, Self::end).cpu_ms(run)?)
+        Some(self.end().cpu_ms(sample)? - before.map_or(Milestone::Spawn, Self::end).cpu_ms(sample)?)
     }
 
     pub fn end(self) -> Milestone {
@@ -71,9 +73,9 @@ impl Stage {
         match self {
             Self::Start => "start-up",
             Self::Session => "new session",
-            Self::Dwell => "dwell",
+            Self::Dwell => "pause",
             Self::Request => "prompt to request",
-            Self::Provider => "Provider delay",
+            Self::Provider => "model delay",
             Self::Delivery => "delivery",
             Self::Answer => "prompt to first output",
         }

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::stats::Interval;
+use crate::stats::{Interval, OrderSensitivity};
 
 /// The name that the artifact gives a word-like value.
 pub fn stored_name(word: impl Serialize) -> String {
@@ -44,4 +44,16 @@ pub fn mebibytes(bytes: u64) -> f64 {
 pub fn count(number: usize, noun: &str) -> String {
     let plural = if noun.ends_with('s') { "es" } else { "s" };
     format!("{number} {noun}{}", if number == 1 { "" } else { plural })
+}
+
+impl OrderSensitivity {
+    pub(crate) fn in_words(self) -> String {
+        let [ab, ba] = [self.ab_median_delta_ms, self.ba_median_delta_ms].map(|ms| signed(ms.unwrap_or_default()));
+        let reading = if self.gap_exceeds_noise {
+            "That gap exceeds noise (Mann-Whitney, 5%), so one run affects the next."
+        } else {
+            "Noise can explain that gap (Mann-Whitney, 5%); only --formal applies this rule."
+        };
+        format!("The delta is {ab} ms with the control first and {ba} ms with it second. {reading}")
+    }
 }

@@ -26,12 +26,12 @@ pub struct Config {
     pub authenticate: Option<String>,
     /// Whether a request may name MCP servers for the agent to run.
     pub allow_mcp_servers: bool,
-    pub limits: Limits,
+    pub limits: DaemonLimits,
 }
 
 /// `None` turns a limit off.
 #[derive(Debug, Clone, Copy)]
-pub struct Limits {
+pub struct DaemonLimits {
     pub sessions: Option<usize>,
     /// Prompts that wait or run, in one session.
     pub pending_prompts: Option<usize>,
@@ -56,6 +56,6 @@ pub struct Limits {
     pub reap_interval: Option<Duration>,
 }
 
-impl Limits {
+impl DaemonLimits {
     pub const DEFAULT_RING_EVENTS: usize = 8000;
 }

@@ -21,6 +21,6 @@ mod token;
 mod workspace;
 
 pub use bridge::Handshake;
-pub use config::{Config, Limits};
+pub use config::{Config, DaemonLimits};
 pub use server::Server;
 pub use token::{InvalidToken, Token};

@@ -4,7 +4,6 @@ use std::ffi::OsStr;
 use std::fmt;
 
 use subtle::ConstantTimeEq;
-use uuid::Uuid;
 
 /// A shorter token occurs by chance inside paths and messages, so only exact matches count as a leak.
 const DISTINCTIVE_LENGTH: usize = 8;
@@ -26,9 +25,11 @@ impl Token {
         if printable && (1..=Self::MAX_BYTES).contains(&text.len()) { Ok(Self(text.into())) } else { Err(InvalidToken) }
     }
 
-    /// 244 bits from the operating system's generator.
+    /// 256 bits from the operating system's generator.
     pub fn generate() -> Self {
-        Self(format!("{}{}", Uuid::new_v4().simple(), Uuid::new_v4().simple()))
+        let mut bytes = [0; 32];
+        getrandom::fill(&mut bytes).expect("the system has random bytes");
+        Self(hex::encode(bytes))
     }
 
     pub fn expose(&self) -> &str {

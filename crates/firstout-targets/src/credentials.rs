@@ -4,8 +4,8 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use crate::setup::command_of;
-use crate::{Settings, Template, is_harmless};
+use crate::command_words::command_of;
+use crate::is_harmless;
 
 /// From this length, an argument of letters and digits is taken for a key, whatever its flag is called.
 const MIN_OPAQUE_BYTES: usize = 12;
@@ -14,32 +14,9 @@ const SECRET_WORDS: [&str; 8] = ["key", "token", "secret", "pass", "auth", "cred
 const TABLES_OF_VALUES: [&str; 4] = ["env", "environment", "headers", "http_headers"];
 
 #[derive(Default)]
-struct Found(Vec<String>);
+pub(crate) struct Found(pub(crate) Vec<String>);
 
-impl Settings {
-    /// The values that it gives to variables, and those of its arguments and remedies that look like credentials.
-    pub fn likely_credentials(&self) -> Vec<String> {
-        let mut found = Found::default();
-        let servers = || self.mcp_servers.values();
-        for value in self.env.values().chain(servers().flat_map(|server| server.env.values())) {
-            // A path is what a reader needs to see in a stack trace.
-            let literal = value.as_literal().filter(|value| !Path::new(value).exists());
-            found.add(&literal.unwrap_or_default());
-            found.add_parts(&value.to_string());
-        }
-        // The other values of a remedy are what `tune` prints to be pasted.
-        for (name, value) in self.remedies.values().flat_map(|remedy| &remedy.env) {
-            found.add_named(name, value);
-            found.add_parts(value);
-        }
-        for command in servers().map(|server| &server.command).chain([&self.command]) {
-            found.add_command(&command.iter().map(Template::to_string).collect::<Vec<_>>());
-        }
-        found.0
-    }
-}
-
-/// The same for an agent's own settings, and the commands in them.
+/// Those of an agent's own settings, and the commands in them.
 pub(crate) fn in_settings(settings: &Value) -> Vec<String> {
     let mut found = Found::default();
     found.add_setting("", "", settings);
@@ -67,7 +44,7 @@ impl Found {
         }
     }
 
-    fn add_command(&mut self, words: &[String]) {
+    pub(crate) fn add_command(&mut self, words: &[String]) {
         self.add_arguments(words);
         // One word may be a whole command, as after `sh -c`.
         for word in words {
@@ -76,7 +53,7 @@ impl Found {
         }
     }
 
-    fn add(&mut self, value: &str) {
+    pub(crate) fn add(&mut self, value: &str) {
         if !is_harmless(value) {
             self.0.push(value.into());
         }
@@ -92,7 +69,7 @@ impl Found {
         }
     }
 
-    fn add_named(&mut self, name: &str, value: &str) {
+    pub(crate) fn add_named(&mut self, name: &str, value: &str) {
         let name = name.to_lowercase();
         let is_count = name.ends_with("tokens") && value.parse::<u32>().is_ok();
         let is_choice = ["type", "method"].iter().any(|word| name.ends_with(word));
@@ -102,7 +79,7 @@ impl Found {
     }
 
     /// Looks inside a `--flag=value`, a header or a URL.
-    fn add_parts(&mut self, word: &str) {
+    pub(crate) fn add_parts(&mut self, word: &str) {
         if let Some((name, value)) = word.split_once(['=', ':']).filter(|(name, _)| !name.contains([' ', '"'])) {
             self.add_named(name, value.trim());
         }
@@ -126,7 +103,7 @@ impl Found {
 
 #[cfg(test)]
 mod tests {
-    use super::*;
+    use crate::Settings;
 
     #[test]
     fn variables_and_credential_like_arguments_are_secrets() {

@@ -3,16 +3,12 @@
 use std::io;
 use std::path::PathBuf;
 
-use crate::{PRESETS, ReleaseError};
+use crate::{ReleaseError, UnknownPreset};
 
 #[derive(Debug, thiserror::Error)]
 pub enum TargetError {
-    #[error(
-        "there is no preset `{0}`. Use one of {names}, a preset with its executable (PRESET=./path), \
-         a published release (PRESET@VERSION), or a target file that ends in .toml",
-        names = preset_names()
-    )]
-    UnknownPreset(String),
+    #[error(transparent)]
+    UnknownPreset(#[from] UnknownPreset),
     #[error("cannot read {}: {source}", path.display())]
     Unreadable { path: PathBuf, source: io::Error },
     #[error("{origin}: {reason}")]
@@ -33,8 +29,4 @@ impl TargetError {
     pub(crate) fn unreadable(path: impl Into<PathBuf>) -> impl FnOnce(io::Error) -> Self {
         |source| Self::Unreadable { path: path.into(), source }
     }
-}
-
-fn preset_names() -> String {
-    PRESETS.map(|preset| preset.name).join(", ")
 }

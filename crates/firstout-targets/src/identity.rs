@@ -4,7 +4,6 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
 
 use sha2::{Digest, Sha256};
 
@@ -152,10 +151,7 @@ fn source_revision(entry: &Path, package: Option<&Package>) -> Option<String> {
         None => entry.into(),
     };
     let git = |arguments: &[&str]| {
-        let mut command = Command::new("git");
-        command.env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
-        command.args(["--no-optional-locks", "-c", "core.fsmonitor=false"]).args(arguments);
-        let output = command.current_dir(tracked.parent()?).stdin(Stdio::null()).output().ok()?;
+        let output = crate::git(tracked.parent()?, arguments).output().ok()?;
         output.status.success().then(|| String::from_utf8_lossy(&output.stdout).trim().to_owned())
     };
     git(&["ls-files", "--error-unmatch", "--", tracked.file_name()?.to_str()?])?;

@@ -5,10 +5,11 @@ use std::io::{self, Read};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
+use firstout_process::{cannot_run, check_line_endings};
 use serde::de::DeserializeOwned;
 use toml::{Table, Value};
 
-use crate::{Preset, Release, Settings, TargetError, Template, package};
+use crate::{Preset, Settings, TargetError, Template, package};
 
 const MAX_FILE_BYTES: u64 = 4 << 20;
 const MAX_EXTENDS: usize = 8;
@@ -22,12 +23,8 @@ pub struct Target {
 }
 
 impl Target {
-    /// Loads a preset (`qwen`) or a file (`mine.toml`), either with an optional `=EXECUTABLE`, or a release
-    /// (`qwen@1.2.3`), which [`Release::load`] may first have to install.
-    pub fn load(argument: &str) -> Result<Self, TargetError> {
-        if let Some(release) = Release::named(argument)? {
-            return release.load();
-        }
+    /// As [`Self::load`], for anything but a release.
+    pub(crate) fn load_installed(argument: &str) -> Result<Self, TargetError> {
         let (source, executable) = match argument.split_once('=') {
             Some((source, executable)) if !Path::new(argument).is_file() => (source, Some(executable)),
             _ => (argument, None),
@@ -47,6 +44,8 @@ impl Target {
         let mcp_commands = settings.mcp_servers.values_mut().map(|server| &mut server.command);
         for command in mcp_commands.chain([&mut settings.command]) {
             resolve_program(source, command)?;
+            let program = command[0].as_literal().unwrap_or_default();
+            check_line_endings(&program).map_err(|error| invalid(&cannot_run(&program, &error)))?;
         }
         for copied in settings.copy.home.values().chain(settings.copy.workspace.values()) {
             let path = copied.as_literal().ok_or_else(|| invalid("a [copy] source may use only ${here}"))?;

@@ -1,6 +1,12 @@
 //! The target files that ship inside the binary.
 
-use crate::TargetError;
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "there is no preset `{0}`. Use one of {names}, a preset with its executable (PRESET=./path), \
+     a published release (PRESET@VERSION), or a target file that ends in .toml",
+    names = PRESETS.map(|preset| preset.name).join(", ")
+)]
+pub struct UnknownPreset(String);
 
 #[derive(Debug, Clone, Copy)]
 pub struct Preset {
@@ -38,7 +44,7 @@ impl Preset {
     /// The target of the `BENCHMARK_*` variables, whose paths name builds of it.
     pub const FROM_ENV: &str = "qwen-serve";
 
-    pub fn named(name: &str) -> Result<Self, TargetError> {
-        PRESETS.into_iter().find(|preset| preset.name == name).ok_or_else(|| TargetError::UnknownPreset(name.into()))
+    pub fn named(name: &str) -> Result<Self, UnknownPreset> {
+        PRESETS.into_iter().find(|preset| preset.name == name).ok_or_else(|| UnknownPreset(name.into()))
     }
 }

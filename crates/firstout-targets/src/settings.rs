@@ -6,6 +6,7 @@ use std::path::{Component, Path};
 use serde::{Deserialize, Serialize};
 
 use crate::Template;
+use crate::credentials::Found;
 
 /// A target file after `extends` is resolved.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -132,6 +133,27 @@ impl Settings {
     pub fn uses(&self, placeholder: &str) -> bool {
         let mut templates = self.command.iter().chain(self.env.values()).chain(self.files.values());
         templates.any(|template| template.uses(placeholder))
+    }
+
+    /// The values that it gives to variables, and those of its arguments and remedies that look like credentials.
+    pub fn likely_credentials(&self) -> Vec<String> {
+        let mut found = Found::default();
+        let servers = || self.mcp_servers.values();
+        for value in self.env.values().chain(servers().flat_map(|server| server.env.values())) {
+            // A path is what a reader needs to see in a stack trace.
+            let literal = value.as_literal().filter(|value| !Path::new(value).exists());
+            found.add(&literal.unwrap_or_default());
+            found.add_parts(&value.to_string());
+        }
+        // The other values of a remedy are what `tune` prints to be pasted.
+        for (name, value) in self.remedies.values().flat_map(|remedy| &remedy.env) {
+            found.add_named(name, value);
+            found.add_parts(value);
+        }
+        for command in servers().map(|server| &server.command).chain([&self.command]) {
+            found.add_command(&command.iter().map(Template::to_string).collect::<Vec<_>>());
+        }
+        found.0
     }
 
     /// The rules that span several keys.

@@ -7,8 +7,8 @@ use std::time::Duration;
 use firstout_process::wire;
 
 use crate::fingerprint::Fingerprint;
-use crate::folder::{Slot, StateFolder};
-use crate::ledger::Ledger;
+use crate::folder::{LaunchKey, StateFolder};
+use crate::launch_log::LaunchLog;
 use crate::messages::{Question, set_patience};
 use crate::{Advice, LaunchRecord, Reason, Request, SpareReport};
 
@@ -32,20 +32,20 @@ pub struct Status {
 pub fn status() -> io::Result<Status> {
     let folder = StateFolder::open()?;
     let spares = folder.sockets()?.iter().flat_map(|name| folder.ask(name, &Question::Describe)).collect();
-    Ledger::update(&folder, |ledger| Status {
+    LaunchLog::update(&folder, |log| Status {
         folder: StateFolder::path(),
         spares,
-        hits: ledger.hits,
-        misses: ledger.misses,
-        saved: ledger.saved,
-        advice: Advice::of(ledger.launches.make_contiguous()),
-        launches: ledger.launches.iter().cloned().collect(),
+        hits: log.hits,
+        misses: log.misses,
+        saved: log.saved,
+        advice: Advice::of(log.launches.make_contiguous()),
+        launches: log.launches.iter().cloned().collect(),
     })
 }
 
 /// The paths that the latest spare of this command in this directory depends on. `None` if no such spare waits.
 pub fn traced_paths(request: &Request) -> io::Result<Option<Vec<String>>> {
-    let (folder, place) = (StateFolder::open()?, Slot::of(request, &Fingerprint::default())?.place());
+    let (folder, place) = (StateFolder::open()?, LaunchKey::of(request, &Fingerprint::default())?.place_prefix());
     let latest = folder.sockets()?.into_iter().rfind(|name| name.starts_with(&place));
     latest.map(|name| folder.ask(&name, &Question::ListPaths)).transpose()
 }
@@ -60,7 +60,7 @@ pub fn given_paths(request: &Request) -> Result<Vec<String>, Reason> {
 /// Agents in use run on, but leave no spare.
 pub fn stop() -> io::Result<usize> {
     let folder = StateFolder::open()?;
-    Ledger::update(&folder, |ledger| ledger.stops += 1)?;
+    LaunchLog::update(&folder, |log| log.stops += 1)?;
     let ask = |name: &String| {
         let spare = folder.connect(name)?;
         set_patience(&spare, STOP_PATIENCE)?;

@@ -1,4 +1,4 @@
-//! The state folder: one socket for each waiting spare, the ledger, and a lock for trees that are ending.
+//! The state folder: one socket for each waiting spare, the launch log, and a lock for trees that are ending.
 
 use std::fs::{self, File, Permissions, TryLockError};
 use std::io;
@@ -20,15 +20,15 @@ pub const STATE_VARIABLE: &str = "FIRSTOUT_WARM_DIR";
 const SOCKET_SUFFIX: &str = ".sock";
 const ENDING_LOCK: &str = "ending.lock";
 
-/// A command in a directory and an environment: the launches that share spares.
+/// A command in a directory and an environment. Launches with the same key share spares.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub(crate) struct Slot {
+pub(crate) struct LaunchKey {
     pub(crate) command: String,
     pub(crate) directory: String,
     pub(crate) environment: String,
 }
 
-impl Slot {
+impl LaunchKey {
     pub(crate) fn of(request: &Request, fingerprint: &Fingerprint) -> io::Result<Self> {
         let digests = [digest(&request.command), digest([std::env::current_dir()?]), fingerprint.environment()];
         let [command, directory, environment] = digests.map(|digest| digest[..16].to_owned());
@@ -36,16 +36,16 @@ impl Slot {
     }
 
     /// How the names of its sockets start.
-    pub(crate) fn key(&self) -> String {
-        format!("{}-{}", self.place(), self.environment)
+    pub(crate) fn prefix(&self) -> String {
+        format!("{}-{}", self.place_prefix(), self.environment)
     }
 
-    pub(crate) fn key_in(socket: &str) -> &str {
+    pub(crate) fn prefix_of(socket: &str) -> &str {
         socket.rsplit_once('-').unwrap_or_default().0
     }
 
     /// How the keys of this command in this directory start, whatever the environment.
-    pub(crate) fn place(&self) -> String {
+    pub(crate) fn place_prefix(&self) -> String {
         format!("{}-{}", self.command, self.directory)
     }
 }
@@ -82,20 +82,20 @@ impl StateFolder {
         Ok(sockets)
     }
 
-    pub(crate) fn sockets_of(&self, slot: &Slot) -> io::Result<Vec<String>> {
-        let key = slot.key();
-        Ok(self.sockets()?.into_iter().filter(|name| name.starts_with(&key)).collect())
+    pub(crate) fn sockets_of(&self, key: &LaunchKey) -> io::Result<Vec<String>> {
+        let prefix = key.prefix();
+        Ok(self.sockets()?.into_iter().filter(|name| name.starts_with(&prefix)).collect())
     }
 
     /// Those of the same command and directory in other environments.
-    pub(crate) fn sockets_beside(&self, slot: &Slot) -> io::Result<Vec<String>> {
-        let (place, key) = (slot.place(), slot.key());
+    pub(crate) fn sockets_beside(&self, key: &LaunchKey) -> io::Result<Vec<String>> {
+        let (place, key) = (key.place_prefix(), key.prefix());
         Ok(self.sockets()?.into_iter().filter(|name| name.starts_with(&place) && !name.starts_with(&key)).collect())
     }
 
     /// No name is used twice, so whoever removes a socket knows which spare it has withdrawn.
-    pub(crate) fn listen(&self, slot: &Slot) -> io::Result<(String, UnixListener)> {
-        let name = format!("{}-{:016x}{SOCKET_SUFFIX}", slot.key(), firstout_process::since_boot().as_nanos());
+    pub(crate) fn listen(&self, key: &LaunchKey) -> io::Result<(String, UnixListener)> {
+        let name = format!("{}-{:016x}{SOCKET_SUFFIX}", key.prefix(), firstout_process::since_boot().as_nanos());
         let listener = UnixListener::bind(self.0.join(&name))?;
         fs::set_permissions(self.0.join(&name), Permissions::from_mode(0o600))?;
         listener.set_nonblocking(true)?;

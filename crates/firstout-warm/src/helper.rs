@@ -7,10 +7,10 @@ use std::os::unix::process::CommandExt;
 use std::process::Stdio;
 use std::time::Duration;
 
-use firstout_process::{KeptTree, Stage, Streams, become_orphan, wire};
+use firstout_process::{KeptTree, Streams, become_orphan, wire};
 use rustix::process::{Pid, WaitOptions, waitpid};
 
-use crate::folder::StateFolder;
+use crate::keeping::serve;
 use crate::messages::{SpareOrder, set_patience};
 use crate::{Request, environment, spare};
 
@@ -73,14 +73,4 @@ impl Helper {
 pub fn run_helper() -> io::Result<()> {
     let respawner = become_orphan(io::stdin().as_fd().try_clone_to_owned()?.into())?;
     spare::keep(&wire::receive(&respawner)?, respawner)
-}
-
-/// Keeps an agent for a shim, to its end. `unneeded` is dropped once the shim no longer waits for that.
-pub(crate) fn serve(agent: KeptTree, shim: &UnixStream, streams: Streams, unneeded: impl Sized) {
-    let (mut unneeded, mut ending) = (Some(unneeded), None);
-    agent.serve(shim, Some(streams), |stage| match stage {
-        Stage::HandedOver => unneeded = None,
-        // It makes `warm stop` wait for this tree too.
-        Stage::Ending => ending = StateFolder::open_existing().map(|folder| folder.mark_ending()),
-    });
 }

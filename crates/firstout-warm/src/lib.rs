@@ -8,15 +8,18 @@
 //!   It traces a spare until the claim, to know every path that the agent depends on.
 //! - The **respawner** lives as long as its shim and a moment longer, however the shim dies, to start the next spare.
 //!
-//! They meet in the state folder, which has one socket for each waiting spare, and the ledger.
+//! They meet in the state folder, which has one socket for each waiting spare, and the launch log.
 
 mod advice;
 mod control;
 mod environment;
 mod fingerprint;
 mod folder;
+#[cfg(feature = "fuzzing")]
+pub mod fuzzing;
 mod helper;
-mod ledger;
+mod keeping;
+mod launch_log;
 mod messages;
 mod opening;
 mod plan;
@@ -32,8 +35,8 @@ pub use advice::Advice;
 pub use control::{Status, given_paths, status, stop, traced_paths};
 pub use folder::STATE_VARIABLE;
 pub use helper::{HELPER_SUBCOMMAND, run_helper};
-pub use ledger::LaunchRecord;
+pub use launch_log::LaunchRecord;
 pub use messages::{SessionReport, SpareReport};
 pub use reason::Reason;
-pub use request::{Limits, Request};
+pub use request::{Request, SpareLimits};
 pub use shim::run_shim;

@@ -17,7 +17,7 @@ pub(crate) const PATIENCE: Duration = Duration::from_secs(2);
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct SpareOrder {
     pub(crate) request: Request,
-    /// The ledger's count of `warm stop` at the launch. A later stop forbids this spare too.
+    /// The launch log's count of `warm stop` at the launch. A later stop forbids this spare too.
     pub(crate) stops: u64,
     /// For a spare that is to make a session.
     pub(crate) opening: Option<Opening>,

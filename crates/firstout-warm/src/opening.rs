@@ -6,6 +6,7 @@ use firstout_acp::client::FIRST_ID;
 use firstout_acp::{Message, decode, encode};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use serde_json::value::RawValue;
 
 /// A longer request is not replayed. This much fits a pipe, so that writing it never blocks.
 pub(crate) const REQUEST_LIMIT: usize = 60 << 10;
@@ -27,8 +28,11 @@ impl Call {
     /// With its id, as the client wrote it.
     pub(crate) fn read(line: &[u8]) -> Option<(Self, String)> {
         let Message::Request { id, method, params } = decode(line).message? else { return None };
-        let params = serde_json::from_str(params?.get()).ok()?;
-        Some((Self { method: method.into(), params }, id.get().into()))
+        Some((Self::new(&method, params)?, id.get().into()))
+    }
+
+    fn new(method: &str, params: Option<&RawValue>) -> Option<Self> {
+        Some(Self { method: method.into(), params: serde_json::from_str(params?.get()).ok()? })
     }
 
     /// As the request that we send in this place of a conversation, counted from 0.
@@ -57,7 +61,7 @@ impl<'a> Response<'a> {
         lines.find_map(|line| {
             let Message::Response { id, outcome } = decode(line).message? else { return None };
             let start = offset(id.get().as_bytes());
-            let result = outcome.ok().map(serde_json::value::RawValue::get);
+            let result = outcome.ok().map(RawValue::get);
             let found = Self { id: start..start + id.get().len(), end: offset(line) + line.len(), result };
             (id.get().parse() == Ok(own_id(place))).then_some(found)
         })
@@ -86,10 +90,9 @@ impl OpeningFinder {
                 continue;
             }
             let line = std::mem::take(&mut self.line);
-            if let Some(Message::Request { method, .. }) = decode(&line).message {
-                self.methods.push(method.into());
-            }
-            let Some((call, _)) = Call::read(&line).filter(|_| line.len() <= REQUEST_LIMIT) else { continue };
+            let Some(Message::Request { method, params, .. }) = decode(&line).message else { continue };
+            self.methods.push(method.to_string());
+            let Some(call) = Call::new(&method, params).filter(|_| line.len() <= REQUEST_LIMIT) else { continue };
             match call.method.as_str() {
                 INITIALIZE => self.initialize = Some(call),
                 NEW_SESSION => found = self.initialize.clone().map(|initialize| [initialize, call]),

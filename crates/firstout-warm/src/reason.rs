@@ -5,7 +5,7 @@ use std::io;
 use firstout_process::Exit;
 use serde::{Deserialize, Serialize};
 
-/// Reasons are written to the ledger, so they hold names and paths, never a variable's value.
+/// Reasons are written to the launch log, so they hold names and paths, never a variable's value.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 pub enum Reason {
     #[error("first launch of this command in this directory")]

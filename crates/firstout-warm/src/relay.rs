@@ -23,7 +23,7 @@ use self::resumption::Splicer;
 pub(crate) use self::resumption::{Resumption, Splice};
 use self::stream::Standard;
 pub(crate) use self::traffic::Traffic;
-use crate::respawner::Cue;
+use crate::respawner::LaunchEvent;
 
 /// An exit this soon after a signal is taken for its result.
 const SIGNAL_EFFECT: Duration = Duration::from_secs(1);
@@ -81,7 +81,7 @@ impl Relay {
             }
         }
         let failed = exit != Exit::Code(0) && !asked_to_end && !self.traffic.tap().has_answered(Side::Agent);
-        self.traffic.respawner.finish(&if failed { Cue::Failed(exit) } else { Cue::Ended });
+        self.traffic.respawner.finish(&if failed { LaunchEvent::Failed(exit) } else { LaunchEvent::Ended });
         exit
     }
 
@@ -115,7 +115,7 @@ impl Relay {
             was_quiet &= has_new_thread != Some(true);
             let quiet_at = (is_running && !was_quiet).then(|| self.quiet_time());
             if quiet_at.is_some_and(|at| at <= now) {
-                self.traffic.respawner.tell(&Cue::Quiet);
+                self.traffic.respawner.tell(&LaunchEvent::Quiet);
                 was_quiet = true;
             }
 

@@ -23,11 +23,11 @@ pub struct Request {
     pub makes_session: bool,
     /// How many spares wait for this command, directory and environment.
     pub spares: usize,
-    pub limits: Limits,
+    pub limits: SpareLimits,
 }
 
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
-pub struct Limits {
+pub struct SpareLimits {
     /// How long a spare may wait.
     pub ttl: Duration,
     /// Of all spares together.

@@ -11,16 +11,16 @@ use serde::{Deserialize, Serialize};
 
 use crate::Reason;
 use crate::fingerprint::Fingerprint;
-use crate::folder::{Slot, StateFolder};
+use crate::folder::{LaunchKey, StateFolder};
 use crate::helper::Helper;
-use crate::ledger::Ledger;
+use crate::launch_log::LaunchLog;
 use crate::messages::{Question, SpareOrder};
 use crate::opening::Opening;
 use crate::plan::Plan;
 
-/// From the shim. The end of its socket counts as [`Cue::Ended`].
+/// From the shim. The end of its socket counts as [`LaunchEvent::Ended`].
 #[derive(Debug, Serialize, Deserialize)]
-pub(crate) enum Cue {
+pub(crate) enum LaunchEvent {
     /// The agent's first answer has come, after this wait.
     Answered(Duration),
     /// The client has asked for a session.
@@ -36,8 +36,8 @@ pub(crate) enum Cue {
 pub(crate) struct Respawner(Option<Helper>);
 
 impl Respawner {
-    pub(crate) fn start(order: SpareOrder, slot: &Slot, is_hit: bool) -> io::Result<Self> {
-        Helper::fork(|shim| attend(order, slot, is_hit, &shim)).map(Some).map(Self)
+    pub(crate) fn start(order: SpareOrder, key: &LaunchKey, is_hit: bool) -> io::Result<Self> {
+        Helper::fork(|shim| attend(order, key, is_hit, &shim)).map(Some).map(Self)
     }
 
     /// Waits until it is cut loose from this process, which the launch need not wait for.
@@ -45,18 +45,18 @@ impl Respawner {
         self.0.iter().for_each(Helper::reap);
     }
 
-    pub(crate) fn tell(&self, cue: &Cue) {
-        let _ = self.0.as_ref().map(|helper| wire::send(&helper.socket, cue));
+    pub(crate) fn tell(&self, event: &LaunchEvent) {
+        let _ = self.0.as_ref().map(|helper| wire::send(&helper.socket, event));
     }
 
     /// Returns once the next spares are on offer.
-    pub(crate) fn finish(&self, last: &Cue) {
+    pub(crate) fn finish(&self, last: &LaunchEvent) {
         self.tell(last);
         let _ = self.0.as_ref().map(|helper| wire::receive::<()>(&helper.socket));
     }
 }
 
-fn attend(mut order: SpareOrder, slot: &Slot, is_hit: bool, shim: &UnixStream) -> io::Result<()> {
+fn attend(mut order: SpareOrder, key: &LaunchKey, is_hit: bool, shim: &UnixStream) -> io::Result<()> {
     let mut has_answered = false;
     if let Some(folder) = StateFolder::open_existing().filter(|_| !is_hit) {
         for name in folder.sockets()? {
@@ -64,35 +64,35 @@ fn attend(mut order: SpareOrder, slot: &Slot, is_hit: bool, shim: &UnixStream) -
         }
     }
     loop {
-        let cue = wire::receive(shim).unwrap_or(Cue::Ended);
+        let event = wire::receive(shim).unwrap_or(LaunchEvent::Ended);
         let Some(folder) = StateFolder::open_existing() else { return Ok(()) };
-        let leave_vacant = |reason| Ledger::update(&folder, |ledger| ledger.record_vacancy(slot, reason));
-        match cue {
-            Cue::Answered(wait) => {
+        let leave_vacant = |reason| LaunchLog::update(&folder, |log| log.record_vacancy(key, reason));
+        match event {
+            LaunchEvent::Answered(wait) => {
                 has_answered = true;
-                Ledger::update(&folder, |ledger| ledger.record_wait(slot, is_hit, wait))?;
+                LaunchLog::update(&folder, |log| log.record_wait(key, is_hit, wait))?;
             }
-            Cue::Opened(ref opening) => order.opening = Some(opening.clone()),
-            Cue::Failed(exit) => return leave_vacant(Reason::LaunchFailed(exit)),
+            LaunchEvent::Opened(ref opening) => order.opening = Some(opening.clone()),
+            LaunchEvent::Failed(exit) => return leave_vacant(Reason::LaunchFailed(exit)),
             // A spare is the command run once more, with no client.
             _ if has_answered || Plan::make(&order.request).is_ok_and(|plan| plan.is_known_to_wait) => {
-                fill(&order, &folder, slot)?;
+                fill(&order, &folder, key)?;
             }
             _ => leave_vacant(Reason::NeverAnswered)?,
         }
-        if matches!(cue, Cue::Ended) {
+        if matches!(event, LaunchEvent::Ended) {
             return Ok(());
         }
     }
 }
 
-fn fill(order: &SpareOrder, folder: &StateFolder, slot: &Slot) -> io::Result<()> {
+fn fill(order: &SpareOrder, folder: &StateFolder, key: &LaunchKey) -> io::Result<()> {
     let check = Question::Check(Fingerprint::take(&order.request)?, order.opening.clone());
-    for name in folder.sockets_of(slot)? {
-        // A spare that does not fit has left the slot by the time it answers.
+    for name in folder.sockets_of(key)? {
+        // A spare that does not fit has gone by the time it answers.
         let _ = folder.ask::<Result<(), Reason>>(&name, &check);
     }
-    for _ in folder.sockets_of(slot)?.len()..order.request.spares {
+    for _ in folder.sockets_of(key)?.len()..order.request.spares {
         let _ = wire::receive::<()>(&Helper::start_spare_keeper(order)?.into_socket());
     }
     Ok(())

@@ -1,10 +1,10 @@
 //! A keeper whose agent waits for a claim, and is replaced when it goes stale.
 
 mod agent;
-mod conduct;
 mod held;
 mod offer;
 mod outside;
+mod policy;
 mod session;
 mod writes;
 
@@ -16,11 +16,11 @@ use std::time::{Duration, Instant};
 use firstout_process::{Memory, Peer, SignalQueue, Tree, descendants, since_boot, wait_readable, wire};
 
 use self::agent::WaitingAgent;
-pub(crate) use self::conduct::watch_for;
 use self::offer::Offer;
+pub(crate) use self::policy::watch_for;
 use crate::fingerprint::Fingerprint;
-use crate::folder::{Slot, StateFolder};
-use crate::ledger::Ledger;
+use crate::folder::{LaunchKey, StateFolder};
+use crate::launch_log::LaunchLog;
 use crate::messages::{PATIENCE, Question, SpareOrder, SpareReport, set_patience};
 use crate::opening::{Call, Opening};
 use crate::{Reason, Request, SessionReport};
@@ -36,10 +36,10 @@ const SHORT_LIFE: Duration = Duration::from_mins(1);
 const NO_OPENING: &str = "the latest client asked for none, or signed in first";
 
 /// What lasts from one spare to the one that replaces it.
-struct Post<'a> {
+struct Series<'a> {
     order: &'a SpareOrder,
     folder: &'a StateFolder,
-    slot: &'a Slot,
+    key: &'a LaunchKey,
     /// Since boot. A replacement has only the time that the first spare had left.
     opened: Duration,
     /// Why the latest spare ended.
@@ -51,7 +51,7 @@ struct Post<'a> {
 }
 
 struct Spare<'a> {
-    post: &'a Post<'a>,
+    series: &'a Series<'a>,
     offer: Offer<'a>,
     fingerprint: Fingerprint,
     agent: WaitingAgent,
@@ -61,16 +61,16 @@ struct Spare<'a> {
     asker: Option<UnixStream>,
 }
 
-/// Starts a spare unless its slot is full, and keeps it to its end. Closing `respawner` says that it is on offer.
+/// Starts a spare unless enough wait, and keeps it to its end. Closing `respawner` says that it is on offer.
 pub(crate) fn keep(order: &SpareOrder, respawner: UnixStream) -> io::Result<()> {
     // While there is little memory to copy, and before the pid is used.
     Tree::guard()?;
     let Some(folder) = StateFolder::open_existing() else { return Ok(()) };
-    let slot = Slot::of(&order.request, &Fingerprint::take(&order.request)?)?;
-    let mut post = Post {
+    let key = LaunchKey::of(&order.request, &Fingerprint::take(&order.request)?)?;
+    let mut series = Series {
         order,
         folder: &folder,
-        slot: &slot,
+        key: &key,
         opened: since_boot(),
         replaces: None,
         no_session: None,
@@ -79,41 +79,41 @@ pub(crate) fn keep(order: &SpareOrder, respawner: UnixStream) -> io::Result<()> 
     let (mut respawner, mut pause) = (Some(respawner), FIRST_PAUSE);
     loop {
         let (started, mut had_session) = (since_boot(), false);
-        let reason = match Spare::start(&post) {
+        let reason = match Spare::start(&series) {
             Ok(Some(spare)) => {
                 respawner = None;
                 spare.run(&mut had_session)
             }
             Ok(None) => None,
             Err(reason) => {
-                Ledger::update(&folder, |ledger| ledger.record_vacancy(&slot, reason.clone()))?;
+                LaunchLog::update(&folder, |log| log.record_vacancy(&key, reason.clone()))?;
                 Some(reason)
             }
         };
         match reason {
-            Some(Reason::NeedsPassword(_)) if reason != post.replaces => {}
-            Some(ref reason) if post.opening().is_some() && reason.may_come_from_session() => {
-                post.no_session = Some(reason.clone());
+            Some(Reason::NeedsPassword(_)) if reason != series.replaces => {}
+            Some(ref reason) if series.opening().is_some() && reason.may_come_from_session() => {
+                series.no_session = Some(reason.clone());
             }
             Some(ref reason) if reason.is_staleness() => {
                 respawner.take();
-                let is_short_lived = since_boot().saturating_sub(started) < post.session_delay + SHORT_LIFE;
+                let is_short_lived = since_boot().saturating_sub(started) < series.session_delay + SHORT_LIFE;
                 let this_pause = if is_short_lived { pause } else { FIRST_PAUSE };
                 // Each saved file can make a session stale. A process alone lasts, so it need not wait as long.
                 let process_pause = if had_session { FIRST_PAUSE } else { this_pause };
-                post.session_delay = this_pause.saturating_sub(process_pause);
-                if !post.outlasts(process_pause)? {
+                series.session_delay = this_pause.saturating_sub(process_pause);
+                if !series.outlasts(process_pause)? {
                     return Ok(());
                 }
                 pause = this_pause * 2;
             }
             _ => return Ok(()),
         }
-        post.replaces = reason;
+        series.replaces = reason;
     }
 }
 
-impl Post<'_> {
+impl Series<'_> {
     fn opening(&self) -> Option<&Opening> {
         self.order.opening.as_ref().filter(|_| self.no_session.is_none())
     }
@@ -127,8 +127,8 @@ impl Post<'_> {
         let (stop_signals, end) = (SignalQueue::open(&SignalQueue::STOP)?, Instant::now() + pause);
         while Instant::now() < end {
             let is_wanted = self.time_left() > end.saturating_duration_since(Instant::now())
-                && self.folder.sockets_of(self.slot)?.len() < self.order.request.spares
-                && Ledger::update(self.folder, |ledger| ledger.stops)? == self.order.stops;
+                && self.folder.sockets_of(self.key)?.len() < self.order.request.spares
+                && LaunchLog::update(self.folder, |log| log.stops)? == self.order.stops;
             if !is_wanted || wait_readable(&[stop_signals.as_fd()], Some(end.min(Instant::now() + FIRST_PAUSE / 4))) {
                 return Ok(false);
             }
@@ -138,34 +138,34 @@ impl Post<'_> {
 }
 
 impl<'a> Spare<'a> {
-    fn start(post: &'a Post<'a>) -> Result<Option<Self>, Reason> {
-        let request = &post.order.request;
+    fn start(series: &'a Series<'a>) -> Result<Option<Self>, Reason> {
+        let request = &series.order.request;
         let fingerprint = Fingerprint::take(request)?;
         // The directory may have been moved since the first spare.
-        if Slot::of(request, &fingerprint)? != *post.slot {
+        if LaunchKey::of(request, &fingerprint)? != *series.key {
             return Ok(None);
         }
-        let prepared = WaitingAgent::prepare(request, post.replaces.as_ref())?;
-        let Some(offer) = Offer::make(post.order, post.folder, post.slot)? else { return Ok(None) };
+        let prepared = WaitingAgent::prepare(request, series.replaces.as_ref())?;
+        let Some(offer) = Offer::make(series.order, series.folder, series.key)? else { return Ok(None) };
         Ok(Some(Self {
-            post,
+            series,
             offer,
             fingerprint,
-            agent: prepared.start(post.opening(), post.session_delay)?,
+            agent: prepared.start(series.opening(), series.session_delay)?,
             started: since_boot(),
             asker: None,
         }))
     }
 
     fn request(&self) -> &'a Request {
-        &self.post.order.request
+        &self.series.order.request
     }
 
     /// Returns why the spare ended, if it did so with nobody asking.
     fn run(mut self, had_session: &mut bool) -> Option<Reason> {
         let claim = self.wait_for_claim();
         *had_session = self.agent.sent().len() > 1;
-        let Self { post, offer, agent, asker, .. } = self;
+        let Self { series, offer, agent, asker, .. } = self;
         let reason = match claim {
             Ok(shim) => {
                 drop(offer);
@@ -174,10 +174,10 @@ impl<'a> Spare<'a> {
             }
             Err(reason) => reason,
         };
-        let _ending = post.folder.mark_ending();
+        let _ending = series.folder.mark_ending();
         // Recorded first, for a launch that finds the socket gone. One that removed it records its own miss.
         if offer.is_open() {
-            let _ = Ledger::update(post.folder, |ledger| ledger.record_vacancy(post.slot, reason.clone()));
+            let _ = LaunchLog::update(series.folder, |log| log.record_vacancy(series.key, reason.clone()));
         }
         drop(offer);
         let _ = asker.as_ref().map(|asker| wire::send(asker, &Err::<(), _>(&reason)));
@@ -200,7 +200,7 @@ impl<'a> Spare<'a> {
                 self.confirm_surroundings()?;
                 next_weighing = self.age() + self.age().min(LONGEST_SLEEP);
             }
-            let sleep = next_weighing.saturating_sub(self.age()).min(self.post.time_left());
+            let sleep = next_weighing.saturating_sub(self.age()).min(self.series.time_left());
             self.agent.wait(Some(self.offer.listener.as_fd()), Instant::now() + sleep);
         }
     }
@@ -220,13 +220,15 @@ impl<'a> Spare<'a> {
             Ok(Question::Greet(launch, initialize)) => self
                 .greet(&launch, &initialize)
                 .and_then(|greeting| reply(wire::send(&asker, &Ok::<_, Reason>(greeting)))),
-            Ok(Question::Check(_, latest @ Some(_))) if latest != self.post.order.opening => Err(Reason::OtherOpening),
-            Ok(Question::Check(launch, _)) if self.post.time_left() > self.request().limits.ttl / 2 => {
+            Ok(Question::Check(_, latest @ Some(_))) if latest != self.series.order.opening => {
+                Err(Reason::OtherOpening)
+            }
+            Ok(Question::Check(launch, _)) if self.series.time_left() > self.request().limits.ttl / 2 => {
                 self.judge(&launch, Duration::MAX)
             }
             Ok(Question::Check(..)) => Err(Reason::Expired),
             Ok(Question::ConfirmSession(launch, opening, launched)) => {
-                let is_same = self.post.opening() == Some(&opening) && self.fingerprint.compare(&launch).is_ok();
+                let is_same = self.series.opening() == Some(&opening) && self.fingerprint.compare(&launch).is_ok();
                 let methods = self.agent.closing_methods_for_next_thread(launched).filter(|_| is_same);
                 if methods.is_some() {
                     self.judge(&launch, Duration::MAX)?;
@@ -273,7 +275,7 @@ impl<'a> Spare<'a> {
     /// Attends to all that can happen while nobody asks.
     fn stay_fit(&mut self) -> Result<(), Reason> {
         self.agent.poll()?;
-        if self.post.time_left().is_zero() { Err(Reason::Expired) } else { Ok(()) }
+        if self.series.time_left().is_zero() { Err(Reason::Expired) } else { Ok(()) }
     }
 
     fn describe(&self) -> io::Result<SpareReport> {
@@ -287,10 +289,10 @@ impl<'a> Spare<'a> {
             processes: tree.len(),
             memory_bytes: memory.map(|memory| memory.pss_bytes).sum(),
             age_seconds: self.age().as_secs(),
-            expires_in_seconds: self.post.time_left().as_secs(),
-            replaces: self.post.replaces.as_ref().filter(|reason| reason.is_staleness()).map(ToString::to_string),
+            expires_in_seconds: self.series.time_left().as_secs(),
+            replaces: self.series.replaces.as_ref().filter(|reason| reason.is_staleness()).map(ToString::to_string),
             session: self.agent.session_report().or_else(|| {
-                let reason = self.post.no_session.as_ref().map_or(NO_OPENING.into(), ToString::to_string);
+                let reason = self.series.no_session.as_ref().map_or(NO_OPENING.into(), ToString::to_string);
                 self.request().makes_session.then_some(SessionReport::None(reason))
             }),
         })

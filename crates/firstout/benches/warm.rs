@@ -1,6 +1,6 @@
 //! What `firstout warm` saves, and what its shim costs.
 //!
-//! `cargo bench --bench warm -- [ROUNDS] [shim | paths | PRESET]...`; without names, all of them. Real agents need a
+//! `cargo bench --bench warm -- [ROUNDS] [shim | PRESET]...`; without names, all of them. Real agents need a
 //! network with loopback only. Each round has one launch of each kind, in an order that rotates.
 
 // The tests' user, client and Provider: none of the code that is measured.
@@ -17,7 +17,7 @@ use std::os::unix::process::CommandExt;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-use testkit::{Script, real, wait_until};
+use testkit::{Script, real};
 
 use crate::client::Client;
 use crate::scene::Scene;
@@ -32,15 +32,12 @@ fn main() {
     let mut names: Vec<_> =
         arguments.iter().map(String::as_str).filter(|name| name.parse::<usize>().is_err()).collect();
     if names.is_empty() {
-        names = ["shim", "paths"].into_iter().chain(real::PRESETS).collect();
+        names = ["shim"].into_iter().chain(real::PRESETS).collect();
     }
     if names.contains(&"shim") {
         shim(rounds * SHIM_ROUNDS_EACH);
     }
-    if names.contains(&"paths") {
-        paths(rounds);
-    }
-    names.retain(|name| !["shim", "paths"].contains(name));
+    names.retain(|name| *name != "shim");
     if !names.is_empty() {
         println!("Medians of {rounds} launches each, in ms.\n");
         println!(
@@ -88,32 +85,6 @@ fn agent(preset: &str, rounds: usize) {
         let (initialize, first_output) = (cells(|turn| turn.initialized), cells(|turn| turn.first_output));
         println!("| {preset} | {options} | {initialize} | {first_output} | {hits} of {rounds} | {memory} |");
     }
-}
-
-/// Launch to `initialize` on a hit, by the number of files that the spare has read.
-fn paths(rounds: usize) {
-    println!("Medians of {rounds} hits each, in ms.\n\n| Files read | To `initialize` |\n| ---: | ---: |");
-    for folders in [0, 50, 1000] {
-        let scene = Scene::new();
-        let file = |folder: u64, name: &str| format!("work/project/src/module{folder}/file{name}.ts");
-        (0..folders * 20).for_each(|number| scene.write(&file(number / 20, &(number % 20).to_string()), "code"));
-        let start = format!("grep -r absent .; exec {}", scene.agent().shell_command());
-        let mut command = scene.warm(&[], &["sh", "-c", &start]);
-        scene.prime(&mut command);
-        let hit = |_| {
-            let since = Instant::now();
-            let mut client = Client::start(&mut command);
-            client.initialize();
-            let time = since.elapsed();
-            client.finish();
-            assert_eq!(scene.outcome(), "hit");
-            let spare = scene.spares()[0];
-            wait_until("the spare to start", || scene.config_of(spare).is_some());
-            time
-        };
-        println!("| {} | {:.2} |", folders * 20, median((0..rounds).map(hit)));
-    }
-    println!();
 }
 
 /// Launch to `initialize` with an agent that answers at once, as a preset knows it.

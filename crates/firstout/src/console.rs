@@ -13,9 +13,9 @@ const LOG_INTERVAL: Duration = Duration::from_secs(10);
 const CLEAR_LINE: &str = "\r\x1b[K";
 
 pub(crate) fn terminal() -> Terminal {
-    let wants_color = std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
+    let color = anstream::AutoStream::choice(&io::stdout()) != anstream::ColorChoice::Never;
     let columns = terminal_size::terminal_size_of(io::stdout()).map(|(width, _)| usize::from(width.0).min(MAX_COLUMNS));
-    Terminal { color: wants_color && takes_escapes(&io::stdout()), columns: columns.unwrap_or(Terminal::PLAIN.columns) }
+    Terminal { color, columns: columns.unwrap_or(Terminal::PLAIN.columns) }
 }
 
 fn takes_escapes(stream: &impl IsTerminal) -> bool {

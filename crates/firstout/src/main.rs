@@ -9,6 +9,7 @@ use std::process::ExitCode;
 
 fn main() -> ExitCode {
     commands::agent::start_profile();
+    firstout_process::use_built_in_name_services();
     firstout_process::run_if_helper().unwrap_or_else(|| match commands::Cli::read() {
         Ok(cli) => cli.run(),
         Err(mistake) if mistake.use_stderr() => mistake.exit(),

@@ -22,10 +22,10 @@ pub(crate) struct Options {
     /// Folder for result.json, report.md and report.html [default: a new one under firstout-results/, or with --mine in TMPDIR]
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
-    /// Print the artifact in place of the summary
+    /// Print result.json in place of the summary
     #[arg(long)]
     json: bool,
-    /// Replace every lifecycle deadline (30 to 35 s each)
+    /// How long each step of a start may take [default: 30 to 35]. Cleanup's waits of 5 s are shortened to it, never lengthened
     #[arg(long, value_name = "SECONDS", value_parser = timeout_ms)]
     timeout: Option<u64>,
     /// Let targets reach the network. By default they have loopback only
@@ -44,7 +44,7 @@ pub(crate) struct TwoTargets {
 
 #[derive(clap::Args)]
 pub(crate) struct State {
-    /// Give each sample fresh folders. By default it starts from what the warm-up left, as a returning user's launch does
+    /// Give each start an empty home. By default it finds what an earlier start left, as a returning user's does
     #[arg(long)]
     first_launch: bool,
 }

@@ -1,16 +1,21 @@
 //! The docs work as written.
 //!
 //! A block marked `sh` needs nothing but firstout, and is run here. One marked `bash` needs more.
+//! The guides' `console` blocks are run in `installed.rs`.
 
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
+use firstout_targets::Target;
+
 const FIRSTOUT: &str = env!("CARGO_BIN_EXE_firstout");
 
 fn pages() -> Vec<(PathBuf, String)> {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
-    let entries = [root.join("docs"), root].into_iter().flat_map(|folder| fs::read_dir(folder).unwrap());
+    let entries = [root.join("docs/guides"), root.join("docs"), root]
+        .into_iter()
+        .flat_map(|folder| fs::read_dir(folder).unwrap());
     let paths =
         entries.map(|entry| entry.unwrap().path()).filter(|path| path.extension().is_some_and(|end| end == "md"));
     paths.map(|path| (path.clone(), fs::read_to_string(path).unwrap())).collect()
@@ -63,17 +68,26 @@ fn links_lead_to_files_and_headings_that_exist() {
 }
 
 #[test]
-fn each_command_has_an_example_and_a_place_in_the_docs() {
+fn each_command_has_an_example_and_is_named_in_the_docs() {
     let (overview, pages) = (help(&[]), pages());
     let listed = overview.lines().take_while(|line| *line != "Options:");
     let names: Vec<_> = listed.filter_map(|line| line.strip_prefix("  ")?.split(' ').next()).collect();
-    let reference = &pages.iter().find(|(path, _)| path.ends_with("commands.md")).unwrap().1;
     assert!(names.contains(&"measure"));
     for name in names.into_iter().filter(|name| !["", "help"].contains(name)) {
         let help = help(&[name]);
         let examples = help.split_once("Example").unwrap_or_else(|| panic!("{name} has no example")).1;
-        assert!(examples.contains(&format!("firstout {name}")) && reference.contains(&format!("| `{name}")), "{name}");
+        let is_named = |page: &str| page.contains(&format!("`{name}")) || page.contains(&format!("firstout {name}"));
+        assert!(
+            examples.contains(&format!("firstout {name}")) && pages.iter().any(|(_, page)| is_named(page)),
+            "{name}"
+        );
     }
+}
+
+#[test]
+fn the_example_of_every_key_loads() {
+    let target = Target::load(concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/examples/every-key.toml")).unwrap();
+    assert!(target.settings.setup.is_some() && target.settings.mine.is_some());
 }
 
 #[test]

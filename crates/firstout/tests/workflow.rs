@@ -1,6 +1,6 @@
 //! `docs/compare.yml`, run step by step on a scratch repository.
 //!
-//! The shell, git and firstout are real. GitHub's actions, `gh`, `cargo`, `npm` and `sudo` are stand-ins.
+//! The shell, git and firstout are real. GitHub's actions, `gh`, `curl`, `npm` and `sudo` are stand-ins.
 
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
@@ -13,12 +13,12 @@ use tempfile::TempDir;
 use yaml_rust2::{Yaml, YamlLoader};
 
 const WORKFLOW: &str = include_str!("../../../docs/compare.yml");
-const URL: &str = "https://git.test/firstout";
+const URL: &str = "https://files.test/firstout.tar.gz";
 const BOT: &str = "github-actions[bot]";
 const WORKING: &str = "exec firstout agent";
 const BROKEN: &str = "exit 1";
 
-const CARGO: &str = r#"[ "$*" = "install --locked --git $URL" ] && ln -sf "$FIRSTOUT" "$HOME/bin/firstout""#;
+const CURL: &str = r#"[ "$*" = "-fsSL -o archive.tar.gz $URL" ] && cp "$HOME/firstout.tar.gz" archive.tar.gz"#;
 /// As in Qwen Code, bundling makes `cli.js`, and only packaging adds the launcher.
 const NPM: &str = r#"case "$*" in
   ci) ;;
@@ -71,10 +71,15 @@ struct Job {
 impl GitHub {
     /// `agent` is the shell command that the pull request makes of the agent.
     fn with_pull_request(from: &str, agent: &str) -> Self {
-        let workflow = WORKFLOW.replace(r#"FIRSTOUT_REPOSITORY: """#, &format!("FIRSTOUT_REPOSITORY: {URL}"));
-        let mut github = Self { home: tempfile::tempdir().unwrap(), context: Value::Null, workflow };
-        github.shell("mkdir bin origin; echo [] > comments.json");
-        for (name, script) in [("cargo", CARGO), ("npm", NPM), ("gh", GH), ("sudo", r#"[ "$1" = sysctl ]"#)] {
+        let mut github = Self { home: tempfile::tempdir().unwrap(), context: Value::Null, workflow: String::new() };
+        let checksum = github.shell(
+            "mkdir bin origin release; echo [] > comments.json; ln -s \"$FIRSTOUT\" release/firstout
+             tar -czf firstout.tar.gz release; sha256sum firstout.tar.gz | cut -c-64",
+        );
+        github.workflow = WORKFLOW
+            .replace(r#"ARCHIVE: """#, &format!("ARCHIVE: {URL}"))
+            .replace(r#"SHA256: """#, &format!("SHA256: '{checksum}'"));
+        for (name, script) in [("curl", CURL), ("npm", NPM), ("gh", GH), ("sudo", r#"[ "$1" = sysctl ]"#)] {
             let path = github.path("bin").join(name);
             fs::write(&path, format!("#!/bin/sh -e\n{script}\n")).unwrap();
             fs::set_permissions(path, Permissions::from_mode(0o755)).unwrap();
@@ -123,7 +128,7 @@ impl GitHub {
     }
 
     fn run(&self) -> Job {
-        self.shell("rm -rf work; mkdir work; : > summary");
+        self.shell("rm -rf work temp; mkdir work temp; : > summary; : > path");
         let (workflow, mut job) = (YamlLoader::load_from_str(&self.workflow).unwrap(), Job::default());
         for step in workflow[0]["jobs"]["compare"]["steps"].as_vec().unwrap() {
             if !step["if"].as_str().map_or(job.failed_steps.is_empty(), |condition| self.expand(condition) == "true") {
@@ -142,7 +147,10 @@ impl GitHub {
 
     fn run_script(&self, step: &Yaml, job: &mut Job) {
         let options = if step["shell"].as_str() == Some("bash") { "set -o pipefail\n" } else { "" };
-        let mut command = self.bash(&format!("exec 2>&1\n{options}{}", step["run"].as_str().unwrap()));
+        let added = self.read("path").replace('\n', ":");
+        let mut command =
+            self.bash(&format!("exec 2>&1; PATH={added}$PATH\n{options}{}", step["run"].as_str().unwrap()));
+        command.env("RUNNER_TEMP", self.path("temp")).env("GITHUB_PATH", self.path("path"));
         command.current_dir(self.path("work")).env("GITHUB_STEP_SUMMARY", self.path("summary"));
         for (name, value) in step["env"].as_hash().into_iter().flatten() {
             command.env(name.as_str().unwrap(), self.expand(value.as_str().unwrap()));
@@ -242,7 +250,14 @@ fn a_copy_that_was_not_filled_in_says_what_is_missing() {
     github.workflow = WORKFLOW.into();
     let job = github.run();
     assert_eq!(job.failed_steps, ["Install firstout"]);
-    assert!(job.log.contains("write the git URL of firstout"), "{}", job.log);
+    assert!(job.log.contains("write the address of the firstout archive"), "{}", job.log);
+}
+
+#[test]
+fn an_archive_that_has_changed_is_not_run() {
+    let github = GitHub::with_pull_request("them/agent", BROKEN);
+    github.shell("touch release/more; tar -czf firstout.tar.gz release");
+    assert_eq!(github.run().failed_steps, ["Install firstout"]);
 }
 
 #[test]

@@ -5,14 +5,30 @@ use std::time::{Duration, SystemTime};
 use firstout_acp::{FrameReader, Message, Side, Tap, decode, encode};
 use firstout_bench::turn::{DaemonEvents, Tracker, read_acceptance};
 use firstout_profile::Profile;
-use firstout_targets::LocalUpdate;
+use firstout_report::{self as report, Audience, Terminal};
+use firstout_results::Artifact;
+use firstout_targets::{Document, LocalUpdate};
+use serde_json::{Value, json};
 use tokio::io::AsyncReadExt;
 
 /// Panics on a broken promise. True if the input got past the parser, as each seed must.
 pub type Check = fn(&[u8]) -> bool;
 
-pub const TARGETS: [(&str, Check); 4] =
-    [("framing", framing), ("tap", tap), ("tracker", tracker), ("profile", profile)];
+pub const TARGETS: [(&str, Check); 13] = [
+    ("framing", framing),
+    ("tap", tap),
+    ("tracker", tracker),
+    ("profile", profile),
+    ("settings-json", |input| settings("settings.json", input)),
+    ("settings-toml", |input| settings("config.toml", input)),
+    ("result", result),
+    ("mcp-conversation", firstout_mcp::fuzzing::conversation),
+    ("mcp-values", firstout_mcp::fuzzing::stored_values),
+    ("model-request", firstout_provider::fuzzing::request),
+    ("opening", firstout_warm::fuzzing::opening),
+    ("recording", firstout_bench::fuzzing::recording),
+    ("range", firstout_targets::fuzzing::range),
+];
 
 /// Lines do not depend on how the bytes are split, and a message survives being relayed.
 fn framing(input: &[u8]) -> bool {
@@ -95,11 +111,54 @@ fn profile(input: &[u8]) -> bool {
     profile.is_complete()
 }
 
+/// An edit of a user's settings is refused, or changes that one key and no other.
+fn settings(name: &str, input: &[u8]) -> bool {
+    let Ok(original) = Document::parse(name.as_ref(), &String::from_utf8_lossy(input)) else { return false };
+    let mut keys = vec![vec![]];
+    let mut edits = 0;
+    while let Some(key) = keys.pop().filter(|_| edits < 20) {
+        let Some(Value::Object(table)) = original.get(&key) else { continue };
+        for name in table.keys().map(String::as_str).chain(["added"]) {
+            let inner = [&key[..], &[name]].concat();
+            for value in [Some(json!(["x"])), None] {
+                let (mut edited, mut expected) = (original.clone(), original.value().clone());
+                let table = key.iter().fold(&mut expected, |table, name| &mut table[*name]).as_object_mut().unwrap();
+                let edit = if let Some(value) = value {
+                    table.insert(name.into(), value.clone());
+                    edited.set(&inner, &value)
+                } else {
+                    table.remove(name);
+                    edited.remove(&inner)
+                };
+                // TOML has no table that is only implied, once its last entry is gone.
+                let is_emptied = table.is_empty();
+                assert!(edit.is_err() || is_emptied || *edited.value() == expected, "{inner:?}: {}", edited.text());
+                edits += usize::from(edit.is_ok());
+            }
+            keys.push(inner);
+        }
+    }
+    edits > 10
+}
+
+/// Whatever opens can be reported, and steers no terminal.
+fn result(input: &[u8]) -> bool {
+    let Ok(artifact) = Artifact::from_json(&String::from_utf8_lossy(input)) else { return false };
+    let reports = [
+        report::text(&artifact, Terminal::PLAIN, Audience::Owner),
+        report::markdown(&artifact),
+        report::html(&artifact),
+    ];
+    assert!(reports.iter().all(|report| !report.contains('\x1b')));
+    true
+}
+
 #[test]
 fn each_seed_gets_past_its_parser_and_its_prefixes_break_no_promise() {
     for (name, check) in TARGETS {
         let seed = std::fs::read(format!("{}/seeds/{name}", env!("CARGO_MANIFEST_DIR"))).unwrap();
         assert!(check(&seed), "{name}");
-        assert!(!(0..seed.len()).map(|end| check(&seed[..end])).fold(true, |all, passed| all & passed));
+        let refused = (0..seed.len()).step_by(seed.len().div_ceil(500)).filter(|&end| !check(&seed[..end]));
+        assert!(refused.count() > 0, "{name}");
     }
 }

@@ -23,7 +23,6 @@ mod processes;
 mod provider;
 pub mod real;
 mod script;
-mod step;
 mod wait;
 
 use std::path::{Path, PathBuf};
@@ -34,8 +33,8 @@ pub use log::{Entry, Log, Seen};
 pub use processes::{live_processes, signal};
 pub use provider::{MockProvider, ProviderReply};
 pub use rustix::process::Signal;
+pub use script::step::{Bytes, ProviderCall, Step};
 pub use script::{Hook, Moment, Script, route};
-pub use step::{Bytes, ProviderCall, Step};
 pub use wait::{wait_for, wait_until};
 
 /// The executable that plays a [`Script`], built on first use.

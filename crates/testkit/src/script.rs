@@ -1,5 +1,7 @@
 //! A script: which steps the scripted agent takes at which moment.
 
+pub(crate) mod step;
+
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 

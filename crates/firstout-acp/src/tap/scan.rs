@@ -23,7 +23,7 @@ pub(super) enum Seen {
 
 #[derive(Debug, Default)]
 pub(super) struct Scanner {
-    place: Place,
+    place: Position,
     /// Open brackets, counted from the message's own.
     depth: usize,
     /// The start of the line, or of the current key or value.
@@ -33,7 +33,7 @@ pub(super) struct Scanner {
 }
 
 #[derive(Debug, Default, Clone, Copy, PartialEq, Eq)]
-enum Place {
+enum Position {
     #[default]
     LineStart,
     LogLine,
@@ -65,8 +65,8 @@ impl Scanner {
     pub(super) fn scan(&mut self, mut bytes: &[u8], mut report: impl FnMut(Seen)) {
         loop {
             let next = match self.place {
-                Place::LogLine => memchr::memchr(b'\n', bytes),
-                Place::String => memchr::memchr3(b'"', b'\\', b'\n', bytes),
+                Position::LogLine => memchr::memchr(b'\n', bytes),
+                Position::String => memchr::memchr3(b'"', b'\\', b'\n', bytes),
                 _ => Some(0),
             };
             let (plain, rest) = bytes.split_at(next.unwrap_or(bytes.len()));
@@ -80,32 +80,33 @@ impl Scanner {
     }
 
     pub(super) fn is_within_message(&self) -> bool {
-        matches!(self.place, Place::Message | Place::String | Place::Escape)
+        matches!(self.place, Position::Message | Position::String | Position::Escape)
     }
 
     fn step(&mut self, byte: u8) -> Option<Seen> {
         match (self.place, byte) {
-            (_, b'\n') | (Place::LineStart, b'\r') => {
-                self.place = Place::LineStart;
+            (_, b'\n') | (Position::LineStart, b'\r') => {
+                self.place = Position::LineStart;
                 self.kept.clear();
             }
-            (Place::LineStart, b'{') if !self.may_precede_message() => self.place = Place::LogLine,
-            (Place::LineStart | Place::BetweenMessages, b'{') => {
-                (self.place, self.depth, self.key, self.members) = (Place::Message, 1, Key::Other, Members::default());
+            (Position::LineStart, b'{') if !self.may_precede_message() => self.place = Position::LogLine,
+            (Position::LineStart | Position::BetweenMessages, b'{') => {
+                (self.place, self.depth, self.key, self.members) =
+                    (Position::Message, 1, Key::Other, Members::default());
                 self.kept.clear();
             }
-            (Place::Message, b':') if self.depth == 1 => self.end_key(),
-            (Place::Message, b',') if self.depth == 1 => self.end_value(),
-            (Place::Message, b'}' | b']') if self.depth == 1 => return self.end_message(),
-            (Place::Message, b' ' | b'\t' | b'\r') => {}
+            (Position::Message, b':') if self.depth == 1 => self.end_key(),
+            (Position::Message, b',') if self.depth == 1 => self.end_value(),
+            (Position::Message, b'}' | b']') if self.depth == 1 => return self.end_message(),
+            (Position::Message, b' ' | b'\t' | b'\r') => {}
             (place, _) => {
                 self.keep(&[byte]);
                 match (place, byte) {
-                    (Place::Message, b'{' | b'[') => self.depth += 1,
-                    (Place::Message, b'}' | b']') => self.depth -= 1,
-                    (Place::Message, b'"') | (Place::Escape, _) => self.place = Place::String,
-                    (Place::String, b'"') => self.place = Place::Message,
-                    (Place::String, b'\\') => self.place = Place::Escape,
+                    (Position::Message, b'{' | b'[') => self.depth += 1,
+                    (Position::Message, b'}' | b']') => self.depth -= 1,
+                    (Position::Message, b'"') | (Position::Escape, _) => self.place = Position::String,
+                    (Position::String, b'"') => self.place = Position::Message,
+                    (Position::String, b'\\') => self.place = Position::Escape,
                     _ => {}
                 }
             }
@@ -144,7 +145,7 @@ impl Scanner {
 
     fn end_message(&mut self) -> Option<Seen> {
         self.end_value();
-        self.place = Place::BetweenMessages;
+        self.place = Position::BetweenMessages;
         let Members { id, has_method, is_of_protocol } = self.members;
         if has_method { id.map(Seen::Request) } else { id.filter(|_| is_of_protocol).map(Seen::Response) }
     }

@@ -7,9 +7,8 @@ use firstout_results::{Failure, Milestone};
 use firstout_targets::{LocalUpdate, Settings};
 use tokio::sync::watch;
 
-use crate::clock::Clock;
+use crate::clock::{Clock, Listener};
 use crate::provider::Ledger;
-use crate::sample::Listener;
 use crate::turn::{Event, Tracker, Turn};
 
 /// Clones share one turn.

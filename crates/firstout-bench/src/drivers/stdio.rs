@@ -18,7 +18,7 @@ use crate::disclosure::quote;
 use crate::turn::{Event, Payload, Update, error_code};
 
 pub(crate) struct Stdio {
-    link: Arc<Link>,
+    link: Arc<Connection>,
     reader: JoinHandle<()>,
     /// For `initialize`.
     meta: Option<Value>,
@@ -29,7 +29,7 @@ pub(crate) struct Stdio {
 }
 
 /// What the driver shares with its reader.
-struct Link {
+struct Connection {
     stdin: tokio::sync::Mutex<Option<pipe::Sender>>,
     feed: Feed,
     noise: Noise,
@@ -64,7 +64,7 @@ impl Stdio {
         noise: Noise,
         new_session: Value,
     ) -> Self {
-        let link = Arc::new(Link { stdin: Some(stdin).into(), feed, noise, state: Mutex::default() });
+        let link = Arc::new(Connection { stdin: Some(stdin).into(), feed, noise, state: Mutex::default() });
         let reader = tokio::spawn(Arc::clone(&link).read(stdout));
         Self { reader, link, meta: None, auth_method: None, new_session, offers: Offers::default() }
     }
@@ -184,7 +184,7 @@ impl Driver for Stdio {
     }
 }
 
-impl Link {
+impl Connection {
     fn state(&self) -> std::sync::MutexGuard<'_, State> {
         self.state.lock().expect("no panic under this lock")
     }

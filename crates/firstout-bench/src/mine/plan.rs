@@ -4,15 +4,16 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use firstout_results::modes::{self, DeclaredPart, Mine, MineConfig, NextLaunch};
-use firstout_results::{Artifact, Body, NetworkKind, ProcessRun, Protocol, Text};
+use firstout_results::{Artifact, Body, NetworkKind, Protocol, Sample, Text};
 use firstout_targets::{Part, PartKind, Rewrite};
 
 use super::repository::Bulk;
 use super::warm_up::Taps;
 use super::{Proof, UserSetup, held, holding, prove};
 use crate::arm::Arm;
-use crate::harness::{Halt, Harness};
-use crate::sample::{Script, blank_run};
+use crate::harness::Harness;
+use crate::interrupts::Halt;
+use crate::sample::{Script, blank_sample};
 use crate::{Bench, BenchError, ResultFolder};
 
 pub struct MinePlan {
@@ -75,9 +76,9 @@ impl MinePlan {
         let (user, bulk) = (&self.user, Bulk::of(&self.user));
         let (started, most_launches) = (Instant::now(), MineConfig::most_launches(user.parts().count() + 1));
         harness.expect(most_launches, Some(MineConfig::TIME_LIMIT));
-        let (run, proof) = prove(harness, user, &self.protocol)?;
+        let (sample, proof) = prove(harness, user, &self.protocol)?;
         let mut mine = Mine::new(self.config(proof.as_ref(), bulk.as_ref()));
-        mine.proof = Some(run);
+        mine.proof = Some(sample);
         save(harness, &mine)?;
         let Some(proof) = proof else { return Ok(()) };
 
@@ -85,7 +86,7 @@ impl MinePlan {
         let mut empty = harness.arm(held(user.resolved.clone(), &self.protocol, 1))?;
         mine.warmup_runs.push(harness.take_probed(&mut empty, &self.blank("an empty home", None), &mut ())?);
         save(harness, &mine)?;
-        if !mine.warmup_runs.iter().all(ProcessRun::is_valid) {
+        if !mine.warmup_runs.iter().all(Sample::is_valid) {
             return Ok(());
         }
         while let Some(launch) = mine.next_launch().filter(|_| !harness.is_tainted) {
@@ -101,8 +102,8 @@ impl MinePlan {
                 }
             };
             arm.spec.script = Script::Held { sessions: self.threads };
-            let run = harness.take_probed(arm, &self.blank(&name, Some(mine.runs_of(&launch).len())), &mut ())?;
-            mine.add(launch, run);
+            let sample = harness.take_probed(arm, &self.blank(&name, Some(mine.runs_of(&launch).len())), &mut ())?;
+            mine.add(launch, sample);
             save(harness, &mine)?;
         }
         Ok(())
@@ -132,9 +133,9 @@ impl MinePlan {
     }
 
     /// `earlier` is the number of launches of its kind so far, and none for a warm-up.
-    fn blank(&self, name: &str, earlier: Option<usize>) -> ProcessRun {
-        let blank = blank_run(&self.user.resolved, earlier.is_some(), earlier.unwrap_or(0) + 1);
-        ProcessRun { variant: name.into(), ..blank }
+    fn blank(&self, name: &str, earlier: Option<usize>) -> Sample {
+        let blank = blank_sample(&self.user.resolved, earlier.is_some(), earlier.unwrap_or(0) + 1);
+        Sample { variant: name.into(), ..blank }
     }
 }
 

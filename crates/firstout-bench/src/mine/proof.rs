@@ -4,13 +4,14 @@ use std::io;
 use std::sync::Arc;
 
 use firstout_process::{Network, PrivateMounts, can_limit_ports, limit_ports};
-use firstout_results::{NetworkKind, ProcessRun, Protocol};
+use firstout_results::{NetworkKind, Protocol, Sample};
 use firstout_targets::{Part, PartKind, Rewrite};
 
 use super::{OwnSpec, UserSetup};
 use crate::arm::Arm;
-use crate::harness::{Halt, Harness};
-use crate::sample::{Probe, blank_run};
+use crate::harness::Harness;
+use crate::interrupts::Halt;
+use crate::sample::{Probe, blank_sample};
 use crate::sandbox::Sandbox;
 use crate::{BenchError, ResolvedTarget};
 
@@ -30,7 +31,7 @@ impl UserSetup {
             return Ok(());
         }
         Err(BenchError::Plan(
-            "--mine first proves, without the network, that the prompt goes to the fake Provider. That needs user \
+            "--mine first proves, without the network, that the prompt goes to the fake model. That needs user \
              namespaces or Linux 6.7 with Landlock, and this kernel refuses both. Add --host-network to go on without \
              the proof: the agent still gets none of its credentials"
                 .into(),
@@ -44,7 +45,7 @@ pub(crate) fn prove(
     harness: &mut Harness<'_>,
     user: &Arc<UserSetup>,
     protocol: &Protocol,
-) -> Result<(ProcessRun, Option<Proof>), Halt> {
+) -> Result<(Sample, Option<Proof>), Halt> {
     user.check_network(harness.network())?;
     let (has_namespace, can_mount) = (harness.network() == NetworkKind::LoopbackOnly, PrivateMounts::are_allowed());
     let runs = |part: &&Part| matches!(part.kind, PartKind::Server | PartKind::Hook);
@@ -53,10 +54,10 @@ pub(crate) fn prove(
     let own = OwnSpec { user: Arc::clone(user), rewrites, can_mount };
     let mut arm = harness.arm(user.spec(user.resolved.clone(), protocol, own, 1))?;
 
-    let blank = ProcessRun { variant: "the proof with your settings".into(), ..blank_run(&user.resolved, false, 1) };
+    let blank = Sample { variant: "the proof with your settings".into(), ..blank_sample(&user.resolved, false, 1) };
     let limits_ports = !has_namespace && can_limit_ports();
     let mut ports = OnlyPorts(limits_ports.then(|| user.rules.own_ports.clone()));
-    let run = harness.take_probed(&mut arm, &blank, &mut ports)?;
+    let sample = harness.take_probed(&mut arm, &blank, &mut ports)?;
     if !harness.is_tainted {
         arm.remove_home().map_err(BenchError::harness("remove a home"))?;
     }
@@ -68,8 +69,8 @@ pub(crate) fn prove(
         NetworkKind::Host
     };
     let proof =
-        run.is_valid().then(|| Proof { user: Arc::clone(user), protocol: protocol.clone(), network, can_mount });
-    Ok((run, proof))
+        sample.is_valid().then(|| Proof { user: Arc::clone(user), protocol: protocol.clone(), network, can_mount });
+    Ok((sample, proof))
 }
 
 /// Stands in for a network namespace: the agent can connect to these ports and the fake Provider's, and no other.

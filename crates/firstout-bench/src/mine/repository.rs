@@ -3,8 +3,9 @@
 use std::fs;
 use std::path::PathBuf;
 
+use firstout_targets::Repository;
+
 use super::UserSetup;
-use crate::repository::Repository;
 
 /// What to show as empty, so that the agent finds a small project with the same settings.
 pub(super) struct Bulk {

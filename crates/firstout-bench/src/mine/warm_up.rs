@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use firstout_results::modes::ServerStart;
-use firstout_results::{ProcessRun, Text};
+use firstout_results::{Sample, Text};
 use firstout_targets::{PartKind, Rewrite};
 use serde_json::Value;
 
@@ -52,8 +52,8 @@ impl Probe for Priming {
         self.store = sandbox.home.join(".cache/firstout/mcp");
     }
 
-    fn finished(&mut self, run: &mut ProcessRun, _: Clock, _: Option<&str>) {
-        wait_until(run, |_| self.is_done());
+    fn finished(&mut self, sample: &mut Sample, _: Clock, _: Option<&str>) {
+        wait_until(sample, |_| self.is_done());
     }
 }
 
@@ -109,8 +109,8 @@ impl Probe for Taps {
         self.priming.populated(sandbox);
     }
 
-    fn finished(&mut self, run: &mut ProcessRun, _: Clock, _: Option<&str>) {
-        wait_until(run, |waited| {
+    fn finished(&mut self, sample: &mut Sample, _: Clock, _: Option<&str>) {
+        wait_until(sample, |waited| {
             for (part, start) in self.seen.iter_mut().filter(|(_, start)| !matches!(start, ServerStart::Listed { .. }))
             {
                 *start = read_start(&self.folder.join(part.to_string()));
@@ -128,9 +128,9 @@ impl Probe for Taps {
 }
 
 /// Looks once only if the launch has failed.
-fn wait_until(run: &ProcessRun, mut is_done: impl FnMut(Duration) -> bool) {
+fn wait_until(sample: &Sample, mut is_done: impl FnMut(Duration) -> bool) {
     let start = Instant::now();
-    while !is_done(start.elapsed()) && run.failure.is_none() && start.elapsed() < PATIENCE {
+    while !is_done(start.elapsed()) && sample.failure.is_none() && start.elapsed() < PATIENCE {
         std::thread::sleep(LOOK_AGAIN);
     }
 }

@@ -4,7 +4,7 @@ use firstout_results::modes::Baseline;
 use firstout_results::{Artifact, Body, Protocol, Timeouts};
 
 use crate::bench::RunContext;
-use crate::sample::{SampleSpec, Script, blank_run};
+use crate::sample::{SampleSpec, Script, blank_sample};
 use crate::{Bench, BenchError, ResolvedTarget, ResultFolder};
 
 impl Bench {
@@ -33,7 +33,7 @@ impl Bench {
             for (measured, index) in
                 (1..=warmups).map(|index| (false, index)).chain((1..=runs).map(|index| (true, index)))
             {
-                if !harness.take(&mut arm, &blank_run(&target, measured, index))? {
+                if !harness.take(&mut arm, &blank_sample(&target, measured, index))? {
                     break;
                 }
             }

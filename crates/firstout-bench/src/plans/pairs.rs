@@ -8,7 +8,8 @@ use firstout_results::{Arms, Artifact, Body, Metric, NetworkKind, Protocol, Sche
 
 use crate::arm::Arm;
 use crate::bench::RunContext;
-use crate::harness::{Halt, Harness};
+use crate::harness::Harness;
+use crate::interrupts::Halt;
 use crate::sample::{SampleSpec, Script};
 use crate::target::{require_distinct, variants};
 use crate::{Bench, BenchError, ResolvedTarget, ResultFolder};
@@ -107,7 +108,7 @@ pub(super) fn take_pairs(
     while let Some(pair) = harness.recorder.body().next_pair() {
         let [(_, first), (_, second)] =
             pair.order.arrange(Arms { control: &mut arms.control, candidate: &mut arms.candidate });
-        let [first_run, second_run] = pair.blank_runs();
+        let [first_run, second_run] = pair.blank_samples();
         if let Some(core) = core.filter(|_| pair.schedule == Schedule::Together) {
             let lead = lead(harness.recorder.body());
             harness.take_together([(first, &first_run), (second, &second_run)], *core, lead)?;
@@ -123,7 +124,8 @@ pub(super) fn take_pairs(
 
 /// From the first pair in turn, so that it is the same for the whole run.
 pub(super) fn lead(body: &Body) -> Duration {
-    let first = body.processes().into_iter().find(|run| run.measured).and_then(|run| run.metric(Metric::PRIMARY));
+    let first =
+        body.processes().into_iter().find(|sample| sample.measured).and_then(|sample| sample.metric(Metric::PRIMARY));
     Duration::from_secs_f64(LEAD_SHARE * first.unwrap_or(0.0) / 1e3)
 }
 
@@ -133,7 +135,7 @@ pub(super) fn two_arms(harness: &mut Harness<'_>, specs: Arms<SampleSpec>) -> Re
 
 /// A fixed seed would give every run one order of the arms, with which the host's drift could line up.
 pub(super) fn new_seed() -> u32 {
-    uuid::Uuid::new_v4().as_fields().0
+    getrandom::u32().expect("the system has random bytes")
 }
 
 impl Bench {

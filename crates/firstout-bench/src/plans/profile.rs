@@ -5,12 +5,13 @@ use std::time::Duration;
 use firstout_process::file_clock;
 use firstout_results::functions::MIN_RUNS;
 use firstout_results::modes::Profiled;
-use firstout_results::{Arms, Artifact, Body, ProcessRun, Protocol};
+use firstout_results::{Arms, Artifact, Body, Protocol, Sample};
 
 use crate::arm::Arm;
-use crate::harness::{Halt, Harness};
+use crate::harness::Harness;
+use crate::interrupts::Halt;
 use crate::profilers::{Profiling, RUNS_OF_TWO};
-use crate::sample::{SampleSpec, Script, blank_run};
+use crate::sample::{SampleSpec, Script, blank_sample};
 use crate::watcher::Watcher;
 use crate::{Bench, BenchError, ResolvedTarget, ResultFolder};
 
@@ -67,7 +68,7 @@ impl Starts<'_, '_> {
         let mut arm = self.arm(&plan.target, plan)?;
         self.harness.expect(2 + plan.runs, None);
         for measured in [false, true] {
-            if !self.take_watched(&mut arm, &blank_run(&plan.target, measured, 1))? {
+            if !self.take_watched(&mut arm, &blank_sample(&plan.target, measured, 1))? {
                 return Ok(());
             }
         }
@@ -86,7 +87,7 @@ impl Starts<'_, '_> {
             // The first measured start is the one shown, and so is the candidate's.
             order.rotate_left(round % 2);
             for (name, arm) in order {
-                let blank = ProcessRun { variant: name.into(), ..blank_run(&plan.target, round > 0, round.max(1)) };
+                let blank = Sample { variant: name.into(), ..blank_sample(&plan.target, round > 0, round.max(1)) };
                 if !self.take_watched(arm, &blank)? {
                     return Ok(());
                 }
@@ -104,22 +105,22 @@ impl Starts<'_, '_> {
     }
 
     /// Says whether it is valid. A warm-up is watched too: if it fails, where it got stuck is what the user came for.
-    fn take_watched(&mut self, arm: &mut Arm, blank: &ProcessRun) -> Result<bool, Halt> {
+    fn take_watched(&mut self, arm: &mut Arm, blank: &Sample) -> Result<bool, Halt> {
         let mut watcher = Watcher::default();
-        let mut run = self.harness.take_probed(arm, blank, &mut watcher)?;
-        let timeline = watcher.timeline(&run, arm.spec.protocol.timeouts_ms, self.began).transpose();
+        let mut sample = self.harness.take_probed(arm, blank, &mut watcher)?;
+        let timeline = watcher.timeline(&sample, arm.spec.protocol.timeouts_ms, self.began).transpose();
         let timeline = timeline.unwrap_or_else(|error| {
-            run.failure.get_or_insert(error.into());
+            sample.failure.get_or_insert(error.into());
             None
         });
-        let (profiled, is_valid) = (&mut self.profiled, run.is_valid());
-        if !run.measured && is_valid {
-            profiled.warmup_runs.push(run);
+        let (profiled, is_valid) = (&mut self.profiled, sample.is_valid());
+        if !sample.measured && is_valid {
+            profiled.warmup_runs.push(sample);
         } else if profiled.runs.is_empty() || !is_valid {
             profiled.timeline = timeline;
-            profiled.runs.insert(0, run);
+            profiled.runs.insert(0, sample);
         } else {
-            profiled.runs.push(run);
+            profiled.runs.push(sample);
         }
         self.save().map(|()| is_valid)
     }

@@ -4,13 +4,14 @@ use std::collections::BTreeMap;
 
 use firstout_process::ReservedCore;
 use firstout_results::modes::{NotInstalled, Range, RangeConfig};
-use firstout_results::{Artifact, Body, Metric, ProcessRun, Protocol, Schedule, Text};
+use firstout_results::{Artifact, Body, Metric, Protocol, Sample, Schedule, Text};
 use firstout_targets::{Release, TargetError};
 
 use super::Exploring;
 use super::pairs::{lead, new_seed};
 use crate::arm::Arm;
-use crate::harness::{Halt, Harness};
+use crate::harness::Harness;
+use crate::interrupts::Halt;
 use crate::sample::{SampleSpec, Script};
 use crate::{Bench, BenchError, ResolvedTarget, ResultFolder};
 
@@ -77,7 +78,7 @@ impl Bench {
 fn take(
     harness: &mut Harness<'_>,
     arms: &mut BTreeMap<String, Arm>,
-    blanks: &[ProcessRun],
+    blanks: &[Sample],
     core: Option<&ReservedCore>,
 ) -> Result<(), Halt> {
     let mut samples: Vec<_> = arms

@@ -6,7 +6,8 @@ use firstout_results::functions::Functions;
 use firstout_results::{Arms, Body, FailureCode, Outcome};
 
 use crate::arm::Arm;
-use crate::harness::{Halt, Harness};
+use crate::harness::Harness;
+use crate::interrupts::Halt;
 use crate::profilers::{Profiling, RUNS_OF_TWO};
 
 /// Whatever goes wrong here is stored beside the verdict, and changes neither it nor the exit code.

@@ -1,9 +1,9 @@
 //! `measure`: rounds in which every target runs once.
 
 use firstout_results::modes::Survey;
-use firstout_results::{Artifact, Body, ProcessRun, Protocol};
+use firstout_results::{Artifact, Body, Protocol, Sample};
 
-use crate::sample::{SampleSpec, Script, blank_run};
+use crate::sample::{SampleSpec, Script, blank_sample};
 use crate::{Bench, BenchError, ResolvedTarget, ResultFolder};
 
 pub struct SurveyPlan {
@@ -36,9 +36,9 @@ impl Bench {
                     // Rotation gives each target every place in a round, so that drift favours none.
                     let turn = (index - 1 + position) % sound.len();
                     let arm = &mut sound[turn];
-                    let blank = ProcessRun {
+                    let blank = Sample {
                         order_position: Some(position + 1),
-                        ..blank_run(&arm.spec.target, measured, index)
+                        ..blank_sample(&arm.spec.target, measured, index)
                     };
                     is_sound[turn] = harness.take(arm, &blank)?;
                     if harness.is_tainted {

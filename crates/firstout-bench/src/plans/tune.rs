@@ -9,7 +9,8 @@ use firstout_targets::{Remedy, Target, Transport};
 
 use super::pairs::{new_seed, take_pairs, two_arms};
 use crate::disclosure::{quote, quote_word};
-use crate::harness::{Halt, Harness};
+use crate::harness::Harness;
+use crate::interrupts::Halt;
 use crate::sample::{SampleSpec, Script};
 use crate::target::variants;
 use crate::{Bench, BenchError, ResolvedTarget, ResultFolder};

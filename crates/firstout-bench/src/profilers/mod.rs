@@ -3,9 +3,12 @@
 //! Node and Python each load a script from `preloads/`, by a variable that every process of the tree inherits. `perf`
 //! watches the rest from outside.
 
+#[cfg(feature = "fuzzing")]
+pub mod fuzzing;
 mod package;
 mod perf;
 mod probe;
+mod raw;
 mod recording;
 mod source;
 mod symbols;
@@ -14,10 +17,11 @@ use std::time::Duration;
 
 use firstout_results::functions::{Charged, Functions, Unsampled};
 use firstout_results::timeline::Timeline;
-use firstout_results::{Arms, Failure, FailureCode, ProcessRun, Stage, Text};
+use firstout_results::{Arms, Failure, FailureCode, Sample, Stage, Text};
 
 use crate::arm::Arm;
-use crate::harness::{Halt, Harness};
+use crate::harness::Harness;
+use crate::interrupts::Halt;
 use crate::sample::Script;
 use probe::Profilers;
 use symbols::Symbols;
@@ -50,7 +54,7 @@ impl<'h, 'a> Profiling<'h, 'a> {
     }
 
     /// The arm has been warmed up.
-    pub(crate) fn one(mut self, arm: &mut Arm, runs: usize, unprofiled: &ProcessRun) -> Result<Functions, Halt> {
+    pub(crate) fn one(mut self, arm: &mut Arm, runs: usize, unprofiled: &Sample) -> Result<Functions, Halt> {
         let name = unprofiled.variant.clone();
         let ([charged], failure) = self.take_rounds([(&name, arm)], runs)?;
         let length = |stage: Stage| stage.of(unprofiled, unprofiled.sessions.first()?);
@@ -101,17 +105,17 @@ impl<'h, 'a> Profiling<'h, 'a> {
         }
         arm.spec.script = Script::Turns { sessions: 1 };
         let variant = format!("{name} under profilers");
-        let blank = ProcessRun { variant, measured: true, sample_index: done + 1, ..ProcessRun::default() };
+        let blank = Sample { variant, measured: true, sample_index: done + 1, ..Sample::default() };
         let mut probe = Profilers::new(self.harness.new_path(), matches!(self.perf, PerfUse::Wanted));
-        let mut run = self.harness.take_probed(arm, &blank, &mut probe)?;
+        let mut sample = self.harness.take_probed(arm, &blank, &mut probe)?;
         // What goes wrong in the cleanup takes nothing from the stacks.
-        let seen = run.failure.take().map_or(Ok(()), Err);
-        let seen = seen.and_then(|()| Ok(probe.read(&run, arm.spec.protocol.timeouts_ms, &mut self.symbols)?));
+        let seen = sample.failure.take().map_or(Ok(()), Err);
+        let seen = seen.and_then(|()| Ok(probe.read(&sample, arm.spec.protocol.timeouts_ms, &mut self.symbols)?));
         Ok(seen.map(|seen| {
             if let Some(reason) = seen.perf_failure {
                 self.perf = PerfUse::Failed(reason);
             }
-            let charged = Charged::of(&mut self.symbols.frames, &run, &seen.timeline, &seen.tracks, seen.requester);
+            let charged = Charged::of(&mut self.symbols.frames, &sample, &seen.timeline, &seen.tracks, seen.requester);
             self.note_unsampled(&charged, &seen.timeline, done);
             charged
         }))

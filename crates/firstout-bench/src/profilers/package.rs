@@ -16,14 +16,14 @@ pub(super) struct Program {
 }
 
 #[derive(Clone, PartialEq)]
-pub(super) struct Place {
+pub(super) struct SourceFile {
     /// With no folder outside its package.
     pub(super) file: String,
     pub(super) package: Option<String>,
     pub(super) is_dependency: bool,
 }
 
-impl Place {
+impl SourceFile {
     pub(super) fn is_runtime(&self) -> bool {
         self.package.as_deref() == Some(STANDARD_LIBRARY)
     }
@@ -40,12 +40,12 @@ impl Program {
     }
 
     /// Of a file on disk.
-    pub(super) fn place(&self, path: &Path) -> Place {
+    pub(super) fn place(&self, path: &Path) -> SourceFile {
         let below = |root: &Path| path.strip_prefix(root).unwrap_or(path).to_string_lossy().into_owned();
         if let Some(installed) = self.installed(&path.to_string_lossy()) {
             installed
         } else if let Some(stdlib) = self.stdlib.as_ref().filter(|stdlib| path.starts_with(stdlib)) {
-            Place { file: below(stdlib), package: Some(STANDARD_LIBRARY.into()), is_dependency: true }
+            SourceFile { file: below(stdlib), package: Some(STANDARD_LIBRARY.into()), is_dependency: true }
         } else {
             let mut folders = path.ancestors().skip(1);
             let (root, package) = if self.stdlib.is_some() {
@@ -54,20 +54,20 @@ impl Program {
                 folders.find_map(|folder| Some((folder, Some(name_in_manifest(folder)?))))
             }
             .unwrap_or((path.parent().unwrap_or(path), None));
-            Place { file: below(root), package, is_dependency: false }
+            SourceFile { file: below(root), package, is_dependency: false }
         }
     }
 
     /// Of a file that a bundle at `bundle` names as its source.
-    pub(super) fn place_in(&self, bundle: &Place, source: &str) -> Place {
+    pub(super) fn place_in(&self, bundle: &SourceFile, source: &str) -> SourceFile {
         self.installed(source).unwrap_or_else(|| {
             let path = source.split_once("://").map_or(source, |(_, path)| path);
             let parts: Vec<_> = path.split('/').filter(|part| !["", ".", ".."].contains(part)).collect();
-            Place { file: parts.join("/"), ..bundle.clone() }
+            SourceFile { file: parts.join("/"), ..bundle.clone() }
         })
     }
 
-    fn installed(&self, path: &str) -> Option<Place> {
+    fn installed(&self, path: &str) -> Option<SourceFile> {
         let (package, file) = if let Some((_, rest)) = path.rsplit_once(NODE_PACKAGES) {
             let (end, _) = rest.match_indices('/').nth(rest.starts_with('@').into())?;
             (&rest[..end], &rest[end + 1..])
@@ -81,7 +81,7 @@ impl Program {
             .own_package
             .as_deref()
             .is_some_and(|own| own == package || extends(own, package) || extends(package, own));
-        Some(Place { file: file.into(), package: Some(package.into()), is_dependency: !is_own })
+        Some(SourceFile { file: file.into(), package: Some(package.into()), is_dependency: !is_own })
     }
 }
 

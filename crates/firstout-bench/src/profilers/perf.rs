@@ -10,7 +10,7 @@ use firstout_results::functions::Track;
 use firstout_results::timeline::Timeline;
 use firstout_results::{Text, text};
 
-use super::probe::Spawn;
+use super::raw::Spawn;
 use super::symbols::Symbols;
 
 const DATA: &str = "perf.data";
@@ -108,7 +108,7 @@ fn unrunnable(error: &std::io::Error) -> Text {
 }
 
 /// Of `PID SECONDS: ADDRESS (LIBRARY)`.
-fn parse(line: &str) -> Option<(u32, f64, &str)> {
+pub(super) fn parse(line: &str) -> Option<(u32, f64, &str)> {
     let (head, rest) = line.split_once(':')?;
     let (pid, seconds) = head.trim().split_once(' ')?;
     Some((pid.parse().ok()?, seconds.trim().parse().ok()?, rest.split_once('(')?.1.trim_end().strip_suffix(')')?))

@@ -10,17 +10,16 @@ use std::{fs, io};
 use firstout_process::{Launch, Scratch, connected_below};
 use firstout_results::functions::Track;
 use firstout_results::timeline::Timeline;
-use firstout_results::{Milestone, ProcessRun, Text, Timeouts};
+use firstout_results::{Milestone, Sample, Text, Timeouts};
 use rustix::time::{ClockId, clock_gettime};
 
 use super::perf::Perf;
+use super::raw::{NODE_PRELOAD, Spawn};
 use super::recording;
 use super::symbols::Symbols;
-use crate::clock::Clock;
-use crate::sample::{Listener, Probe};
+use crate::clock::{Clock, Listener};
+use crate::sample::Probe;
 use crate::watcher::Watcher;
-
-pub(super) const NODE_PRELOAD: &str = "firstout-profiler.cjs";
 
 pub(super) struct Profilers {
     /// Holds the preloads, and what they and `perf` write.
@@ -32,21 +31,11 @@ pub(super) struct Profilers {
     spawn: Spawn,
 }
 
-/// The spawn on the monotonic clock, by which every profiler stamps its samples.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Spawn(Duration);
-
 pub(super) struct Seen {
     pub(super) timeline: Timeline,
     pub(super) tracks: HashMap<usize, Track>,
     pub(super) requester: Option<u32>,
     pub(super) perf_failure: Option<Text>,
-}
-
-impl Spawn {
-    pub(super) fn ms_until(self, microseconds: f64) -> f64 {
-        microseconds / 1e3 - self.0.as_secs_f64() * 1e3
-    }
 }
 
 impl Profilers {
@@ -56,8 +45,8 @@ impl Profilers {
     }
 
     /// Once the tree has ended, which is when Node writes.
-    pub(super) fn read(self, run: &ProcessRun, timeouts: Timeouts, symbols: &mut Symbols) -> io::Result<Seen> {
-        let timeline = self.watcher.timeline(run, timeouts, symbols.began).ok_or(io::ErrorKind::NotFound)??;
+    pub(super) fn read(self, sample: &Sample, timeouts: Timeouts, symbols: &mut Symbols) -> io::Result<Seen> {
+        let timeline = self.watcher.timeline(sample, timeouts, symbols.began).ok_or(io::ErrorKind::NotFound)??;
         let native = self.perf.map(|perf| perf?.tracks(&timeline, self.spawn, symbols)).transpose();
         let (mut tracks, perf_failure) = match native {
             Ok(tracks) => (tracks.unwrap_or_default(), None),
@@ -92,10 +81,10 @@ impl Probe for Profilers {
         })))
     }
 
-    fn finished(&mut self, run: &mut ProcessRun, clock: Clock, _: Option<&str>) {
+    fn finished(&mut self, sample: &mut Sample, clock: Clock, _: Option<&str>) {
         let now = Duration::try_from(clock_gettime(ClockId::Monotonic)).unwrap_or_default();
         self.spawn = Spawn(now.saturating_sub(clock.spawn.elapsed()));
-        self.watcher.finished(run, clock, None);
+        self.watcher.finished(sample, clock, None);
     }
 }
 

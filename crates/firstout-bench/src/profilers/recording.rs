@@ -10,8 +10,8 @@ use firstout_results::timeline::Timeline;
 use serde::Deserialize;
 
 use super::package::Program;
-use super::probe::Spawn;
-use super::symbols::{RawFrame, Symbols, local_path};
+use super::raw::{RawFrame, Spawn, local_path};
+use super::symbols::Symbols;
 
 /// Of one file. Two minutes of a large agent make about a fifth of it.
 const MAX_BYTES: u64 = 64 << 20;
@@ -45,16 +45,15 @@ pub(super) fn tracks(
             timeline.program_at(pid.parse().ok()?, spawn.ms_until(began.parse().ok()?))
         };
         if let Some(index) = program().filter(|_| path.is_file()) {
-            // A kill may have cut the last line short.
-            let lines = BufReader::new(File::open(&path)?.take(MAX_BYTES)).split(b'\n').map_while(Result::ok);
-            let records = lines.filter_map(|line| serde_json::from_slice(&line).ok());
-            tracks.insert(index, track(records, spawn, symbols));
+            tracks.insert(index, track(BufReader::new(File::open(&path)?.take(MAX_BYTES)), spawn, symbols));
         }
     }
     Ok(tracks)
 }
 
-fn track(records: impl Iterator<Item = Record>, spawn: Spawn, symbols: &mut Symbols) -> Track {
+pub(super) fn track(recording: impl BufRead, spawn: Spawn, symbols: &mut Symbols) -> Track {
+    // A kill may have cut the last line short.
+    let records = recording.split(b'\n').map_while(Result::ok).filter_map(|line| serde_json::from_slice(&line).ok());
     let (mut calls, mut samples, mut loads, mut stdlib) = (HashMap::new(), Vec::new(), Vec::new(), None);
     for record in records {
         match record {

@@ -9,8 +9,8 @@ use firstout_results::Text;
 use firstout_results::functions::{Frame, FrameKind};
 use sourcemap::{DecodedMap, SourceMap};
 
-use super::package::{Place, Program};
-use super::symbols::{RawFrame, loader, local_path};
+use super::package::{Program, SourceFile};
+use super::raw::{RawFrame, loader, local_path};
 
 const MAX_FILE_BYTES: u64 = 256 << 20;
 const MAP_COMMENT: &str = "//# sourceMappingURL=";
@@ -25,7 +25,7 @@ pub(super) struct Source {
     text: String,
     line_starts: Vec<usize>,
     /// Each with the offset where it begins. The first begins at 0.
-    sections: Vec<(usize, Place)>,
+    sections: Vec<(usize, SourceFile)>,
     map: Option<SourceMap>,
     /// Whether it is older than the run, and so is its map.
     is_harmless: bool,
@@ -155,7 +155,7 @@ impl Source {
         let places = self.sections.iter().enumerate();
         let mut own =
             places.filter(|(_, (_, it))| Some(&*it.file) == file && it.package.as_deref() == package).peekable();
-        let has_name = |(index, (start, _)): (usize, &(usize, Place))| {
+        let has_name = |(index, (start, _)): (usize, &(usize, SourceFile))| {
             self.text.get(*start..self.end_of(index)).is_none_or(|text| text.contains(name))
         };
         self.map.is_none() && own.peek().is_some() && !own.any(has_name)
@@ -169,7 +169,7 @@ impl Source {
         token.get_name().filter(|_| token.get_dst_col() == column)
     }
 
-    fn frame_in(&self, place: &Place, kind: FrameKind, name: Text) -> Frame {
+    fn frame_in(&self, place: &SourceFile, kind: FrameKind, name: Text) -> Frame {
         let package = place.package.as_ref().map(|package| self.quote(package));
         Frame { kind, name, file: Some(self.quote(&place.file)), package, is_dependency: place.is_dependency }
     }

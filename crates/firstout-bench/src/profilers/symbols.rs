@@ -9,10 +9,9 @@ use std::time::Duration;
 
 use firstout_results::Text;
 use firstout_results::functions::{Activity, Frame, FrameId, FrameKind, Frames, Load};
-use percent_encoding::percent_decode_str;
 
 use super::package::Program;
-use super::probe::NODE_PRELOAD;
+use super::raw::{NODE_PRELOAD, RawFrame, loader, local_path};
 use super::source::{Source, predates};
 
 /// Of all the source files and maps that one run reads. Past it, functions keep their names and are private.
@@ -31,15 +30,6 @@ const BUNDLER_HELPERS: [&str; 10] = [
     "__toESM",
 ];
 
-#[derive(PartialEq, Eq, Hash)]
-pub(super) struct RawFrame {
-    pub(super) name: String,
-    /// A path or a URL. Empty for a built-in.
-    pub(super) file: String,
-    pub(super) line: usize,
-    pub(super) column: usize,
-}
-
 pub(super) struct Symbols {
     pub(super) frames: Frames,
     pub(super) began: Duration,
@@ -47,13 +37,6 @@ pub(super) struct Symbols {
     /// Each with the top-level frame and the bytes of its sections.
     sources: HashMap<PathBuf, (Source, Vec<(FrameId, u64)>)>,
     bytes_left: u64,
-}
-
-pub(super) fn local_path(file: &str) -> Option<PathBuf> {
-    match file.strip_prefix("file://") {
-        Some(url) => Some(percent_decode_str(url.split(['?', '#']).next()?).decode_utf8_lossy().into_owned().into()),
-        None => file.starts_with('/').then(|| file.into()),
-    }
 }
 
 impl Symbols {
@@ -114,10 +97,6 @@ impl Symbols {
             (source, sections)
         })
     }
-}
-
-pub(super) fn loader() -> Frame {
-    Frame::new(FrameKind::Loader, "loading modules".into())
 }
 
 /// A frame of the runtime's own, or of code that was made at run time.

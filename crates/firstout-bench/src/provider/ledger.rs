@@ -9,11 +9,9 @@ use firstout_results::{Failure, FailureCode, Milestone, ProviderRequest, Request
 use firstout_targets::{Settings, SideRequest};
 use tokio::sync::watch;
 
-use super::side_request;
-use crate::clock::Clock;
+use super::{Marker, side_request};
+use crate::clock::{Clock, Listener};
 use crate::disclosure::{quote, quote_route};
-use crate::mine::Marker;
-use crate::sample::Listener;
 
 pub(crate) struct Rules {
     /// `None` while the sessions are to stay idle, when no declaration excuses a request.
@@ -43,9 +41,9 @@ impl Rules {
 
 /// Clones share one ledger.
 #[derive(Clone)]
-pub(crate) struct Ledger(Arc<watch::Sender<Book>>);
+pub(crate) struct Ledger(Arc<watch::Sender<LedgerState>>);
 
-struct Book {
+struct LedgerState {
     rules: Rules,
     limit: usize,
     prompt: Option<String>,
@@ -74,8 +72,15 @@ pub(crate) struct TurnRequests {
 
 impl Ledger {
     pub(super) fn new(rules: Rules, limit: usize) -> Self {
-        let book =
-            Book { rules, limit, prompt: None, listener: None, turn_start: 0, entries: Vec::new(), violation: None };
+        let book = LedgerState {
+            rules,
+            limit,
+            prompt: None,
+            listener: None,
+            turn_start: 0,
+            entries: Vec::new(),
+            violation: None,
+        };
         Self(Arc::new(watch::Sender::new(book)))
     }
 
@@ -132,7 +137,7 @@ impl Ledger {
     }
 
     /// Wakes the harness only for a violation, since it must sleep through an ordinary request.
-    fn change<T>(&self, edit: impl FnOnce(&mut Book) -> T) -> T {
+    fn change<T>(&self, edit: impl FnOnce(&mut LedgerState) -> T) -> T {
         let mut result = None;
         self.0.send_if_modified(|book| {
             result = Some(edit(book));
@@ -189,7 +194,7 @@ impl Observer for Ledger {
     }
 }
 
-impl Book {
+impl LedgerState {
     fn measured(&self) -> Option<&Entry> {
         self.entries[self.turn_start..].iter().find(|entry| entry.request.role == RequestRole::Measured)
     }
@@ -197,10 +202,10 @@ impl Book {
     fn judge(&self, request: &Request) -> Result<(RequestRole, Option<String>), Text> {
         let name = || text!("{} {}", quote(&request.method), quote_route(&request.path));
         let Some(side_requests) = &self.rules.side_requests else {
-            return Err(text!("{} reached the Provider while the sessions were idle", name()));
+            return Err(text!("{} reached the model while the sessions were idle", name()));
         };
         if self.entries.len() >= self.limit {
-            return Err(text!("the target made over {} Provider requests", self.limit));
+            return Err(text!("the target made over {} requests to the model", self.limit));
         }
         let declared =
             side_requests.iter().find(|(_, rule)| side_request::matches(request, rule)).map(|(name, _)| name.as_str());

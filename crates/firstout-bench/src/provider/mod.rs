@@ -1,6 +1,7 @@
 //! The fake Provider of a sample, with a ledger of every request.
 
 mod ledger;
+mod marker;
 mod side_request;
 #[cfg(test)]
 mod tests;
@@ -12,6 +13,7 @@ use firstout_provider::{Config, Server};
 use firstout_results::Protocol;
 
 pub(crate) use self::ledger::{Ledger, Rules};
+pub(crate) use self::marker::Marker;
 
 pub(crate) struct Provider {
     pub(crate) url: String,

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use firstout_provider::sleep_precisely_until;
 use firstout_results::turn::{Output, OutputKind};
-use firstout_results::{Failure, FailureCode, Milestone, ProcessRun, Schedule, Session, SessionTimestamps, Text, text};
+use firstout_results::{Failure, FailureCode, Milestone, Sample, Schedule, Session, SessionTimestamps, Text, text};
 use serde_json::Value;
 
 use super::{Launcher, Script, tree};
@@ -18,7 +18,7 @@ pub(super) struct Conversation<'a> {
     feed: &'a Feed,
     clock: Clock,
     keeper_pid: u32,
-    run: &'a mut ProcessRun,
+    sample: &'a mut Sample,
     initialize_result: Option<String>,
 }
 
@@ -28,30 +28,30 @@ impl<'a> Conversation<'a> {
         feed: &'a Feed,
         clock: Clock,
         keeper_pid: u32,
-        run: &'a mut ProcessRun,
+        sample: &'a mut Sample,
     ) -> Self {
-        Self { launcher, feed, clock, keeper_pid, run, initialize_result: None }
+        Self { launcher, feed, clock, keeper_pid, sample, initialize_result: None }
     }
 
     pub(super) async fn hold<D: Driver>(&mut self, driver: &mut D) -> Result<(), Failure> {
         let spec = self.launcher.spec;
         let booted =
             within(spec.protocol.timeouts_ms.boot, FailureCode::DaemonBootTimeout, D::BOOT_SIGN, driver.boot()).await?;
-        self.run.timestamps.daemon_ready = Some(self.clock.ms(booted.at));
+        self.sample.timestamps.daemon_ready = Some(self.clock.ms(booted.at));
         self.initialize_result = booted.initialize_result;
         self.feed.announce(Milestone::Booted);
 
         if let Script::Idle { session_counts, settle } = spec.script {
             for count in session_counts {
-                while self.run.sessions.len() < count {
+                while self.sample.sessions.len() < count {
                     self.open_session(driver).await?;
                 }
-                self.run.resources.push(tree::settled_resources(self.keeper_pid, count, settle).await?);
+                self.sample.resources.push(tree::settled_resources(self.keeper_pid, count, settle).await?);
             }
             return Ok(());
         }
         for prompt in self.launcher.prompts {
-            if spec.script.is_held() && !self.run.sessions.is_empty() {
+            if spec.script.is_held() && !self.sample.sessions.is_empty() {
                 tokio::time::sleep(spec.thread_pause).await;
                 tree::wait_until_idle(self.keeper_pid).await?;
             }
@@ -60,12 +60,12 @@ impl<'a> Conversation<'a> {
             self.take_turn(driver, &session, prompt).await?;
             match spec.script {
                 Script::ColdAndWarm => {
-                    tree::check_acp_child(self.keeper_pid, &spec.target.settings, self.run).await?;
+                    tree::check_acp_child(self.keeper_pid, &spec.target.settings, self.sample).await?;
                 }
                 Script::Held { .. } => {}
                 // Reading takes a while, in which this arm would slow the other down.
-                _ if self.run.resources.is_empty() && self.run.schedule == Schedule::InTurn => {
-                    self.run.resources.push(tree::resources(self.keeper_pid, 1)?);
+                _ if self.sample.resources.is_empty() && self.sample.schedule == Schedule::InTurn => {
+                    self.sample.resources.push(tree::resources(self.keeper_pid, 1)?);
                 }
                 _ => {}
             }
@@ -75,7 +75,7 @@ impl<'a> Conversation<'a> {
 
     /// The failure that the target's exit would be at this point.
     pub(super) fn code_for_exit(&self) -> FailureCode {
-        match self.run.sessions.last() {
+        match self.sample.sessions.last() {
             None => FailureCode::DaemonExitedBeforeListen,
             Some(Session { session_id: None, .. }) => FailureCode::SessionCreateFailed,
             Some(_) => FailureCode::SseStreamEnded,
@@ -86,7 +86,7 @@ impl<'a> Conversation<'a> {
     pub(super) fn finish(mut self, ending: Result<(), Failure>) -> Option<String> {
         if let Err(mut failure) = ending {
             let is_optional = matches!(self.launcher.spec.script, Script::Turns { .. } | Script::Held { .. })
-                && self.run.sessions.len() > 1;
+                && self.sample.sessions.len() > 1;
             if is_optional && failure.code == FailureCode::SessionCreateFailed {
                 failure.message = text!(
                     "{}. The first session worked: for an agent that serves only one, use `measure --sessions 1`",
@@ -94,19 +94,19 @@ impl<'a> Conversation<'a> {
                 );
             }
             self.record_turn();
-            if let Some(session) = self.run.sessions.last_mut() {
+            if let Some(session) = self.sample.sessions.last_mut() {
                 session.failure = Some(failure.clone());
             }
-            self.run.failure = Some(failure);
+            self.sample.failure = Some(failure);
         }
         let result: Value = serde_json::from_str(self.initialize_result.as_deref()?).unwrap_or_default();
-        self.run.diagnostics.agent_name = result["agentInfo"]["name"].as_str().map(quote);
-        self.run.diagnostics.agent_version = result["agentInfo"]["version"].as_str().map(quote_version);
+        self.sample.diagnostics.agent_name = result["agentInfo"]["name"].as_str().map(quote);
+        self.sample.diagnostics.agent_version = result["agentInfo"]["version"].as_str().map(quote_version);
         self.initialize_result
     }
 
     fn session(&mut self) -> &mut Session {
-        self.run.sessions.last_mut().expect("a session has been begun")
+        self.sample.sessions.last_mut().expect("a session has been begun")
     }
 
     fn stamp(&mut self, instant: Option<Instant>, field: fn(&mut SessionTimestamps) -> &mut Option<f64>) {
@@ -116,7 +116,7 @@ impl<'a> Conversation<'a> {
     /// Returns its id, and the instant from which the dwell counts.
     async fn open_session(&mut self, driver: &mut impl Driver) -> Result<(String, Instant), Failure> {
         let timeouts = self.launcher.spec.protocol.timeouts_ms;
-        self.run.sessions.push(Session { ordinal: self.run.sessions.len() + 1, ..Session::default() });
+        self.sample.sessions.push(Session { ordinal: self.sample.sessions.len() + 1, ..Session::default() });
         self.stamp(Some(Instant::now()), |at| &mut at.session_create_start);
         let creating = within(
             timeouts.session_create,
@@ -125,7 +125,7 @@ impl<'a> Conversation<'a> {
             driver.create_session(),
         );
         let (id, ready) = creating.await?;
-        if self.run.sessions.iter().any(|earlier| earlier.session_id.as_ref().map(Text::whole) == Some(&id)) {
+        if self.sample.sessions.iter().any(|earlier| earlier.session_id.as_ref().map(Text::whole) == Some(&id)) {
             return Err(FailureCode::SessionCreateFailed.because("a new session got the id of an earlier one"));
         }
         self.session().session_id = Some(Text::private(&id));
@@ -175,7 +175,7 @@ impl<'a> Conversation<'a> {
         let side_names = unasked.as_ref().map(|requests| requests.side_names.join(", ")).unwrap_or_default();
         match (failure.code, unasked) {
             (FailureCode::TerminalTimeout, unasked) => FailureCode::FirstOutputTimeout.because(text!(
-                "no output and {}; the Provider {}",
+                "no output and {}; the fake model {}",
                 failure.message,
                 if unasked.is_some() { "got no request for the prompt" } else { "was asked" }
             )),
@@ -188,7 +188,7 @@ impl<'a> Conversation<'a> {
             }
             (FailureCode::TerminalBeforeFirstOutput, Some(_)) if turn.first_local_text.is_some() => {
                 FailureCode::ProviderRequestCountMismatch
-                    .because("the agent answered, but the Provider got no request for the prompt")
+                    .because("the agent answered, but the fake model got no request for the prompt")
             }
             _ => failure,
         }
@@ -223,7 +223,7 @@ impl<'a> Conversation<'a> {
 
     /// Copies what the tracker and the ledger know into the session that was last prompted.
     fn record_turn(&mut self) -> Option<Turn> {
-        let session = self.run.sessions.last_mut().filter(|session| session.timestamps.prompt_start.is_some())?;
+        let session = self.sample.sessions.last_mut().filter(|session| session.timestamps.prompt_start.is_some())?;
         let (turn, at) = (self.feed.turn()?, &mut session.timestamps);
         if let Some(requests) = self.launcher.ledger.map(crate::provider::Ledger::turn) {
             at.provider_request_arrival = requests.arrival.map(|instant| self.clock.ms(instant));

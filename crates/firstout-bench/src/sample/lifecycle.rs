@@ -4,35 +4,21 @@ use std::time::{Duration, Instant};
 
 use firstout_acp::FrameReader;
 use firstout_process::{Cleanup, Exit, Keeper, Pipes, Tail};
-use firstout_results::{CleanupEvidence, Failure, FailureCode, ProcessRun, SampleState, Text, Transport, text};
+use firstout_results::{CleanupEvidence, Failure, FailureCode, Sample, SampleState, Text, Transport, text};
 use serde_json::json;
 use tokio::time::timeout;
 
 use super::conversation::Conversation;
-use super::{Probe, SampleSpec};
-use crate::arm::Surroundings;
+use super::{Launcher, Probe, SampleSpec};
 use crate::clock::{Clock, within};
 use crate::disclosure::quote;
 use crate::drivers::{Driver, Feed, Http, Noise, Stdio, gone_before_close};
-use crate::mine::Mounts;
-use crate::provider::Ledger;
-use crate::sandbox::Sandbox;
+use crate::mounts::Mounts;
 
 /// How long the end of a stream and the exit of its process may lie apart, in either order.
 const LAST_WORDS: Duration = Duration::from_millis(500);
 /// Node writes its compile cache only when it exits by itself, so a warm-up whose state is kept gets this long to do so.
 const CACHE_FLUSH: Duration = Duration::from_secs(2);
-
-/// All that one launch needs. A sandbox may be launched in more than once.
-pub(crate) struct Launcher<'a> {
-    pub(crate) spec: &'a SampleSpec,
-    pub(crate) sandbox: &'a Sandbox,
-    /// `None` with a real Provider.
-    pub(crate) ledger: Option<&'a Ledger>,
-    /// One for each turn.
-    pub(crate) prompts: &'a [String],
-    pub(crate) around: Surroundings<'a>,
-}
 
 impl Launcher<'_> {
     pub(crate) fn new_session_params(&self) -> serde_json::Value {
@@ -41,15 +27,15 @@ impl Launcher<'_> {
     }
 
     /// Fills in `run`. True if its tree is known to be gone.
-    pub(crate) async fn launch(&self, run: &mut ProcessRun, probe: &mut impl Probe) -> Result<bool, Failure> {
-        let is_gone = self.run_tree(run, probe).await;
+    pub(crate) async fn launch(&self, sample: &mut Sample, probe: &mut impl Probe) -> Result<bool, Failure> {
+        let is_gone = self.run_tree(sample, probe).await;
         if let Some(links) = self.sandbox.links.get() {
             links.return_replaced_files()?;
         }
         is_gone
     }
 
-    async fn run_tree(&self, run: &mut ProcessRun, probe: &mut impl Probe) -> Result<bool, Failure> {
+    async fn run_tree(&self, sample: &mut Sample, probe: &mut impl Probe) -> Result<bool, Failure> {
         let SampleSpec { target, protocol, .. } = self.spec;
         let (sandbox, settings, limits) = (self.sandbox, &target.settings, protocol.limits);
         let mut launch = sandbox.launch(target, Duration::from_millis(protocol.timeouts_ms.grace));
@@ -57,9 +43,9 @@ impl Launcher<'_> {
         sandbox.mounts.iter().try_for_each(Mounts::enter)?;
         probe.change_launch(&mut launch)?;
         probe.before_keeper()?;
-        let (mut keeper, Pipes { stdin, stdout, stderr }) = Keeper::start(launch, Some(self.around.scratch)).await?;
+        let (mut keeper, Pipes { stdin, stdout, stderr }) = Keeper::start(launch, Some(self.shared.scratch)).await?;
 
-        let new_tail = || Tail::new(limits.output_tail_bytes + self.around.credentials.longest());
+        let new_tail = || Tail::new(limits.output_tail_bytes + self.shared.credentials.longest());
         let (noise, stderr_tail) = (Noise::new(new_tail()), new_tail());
         let draining = tokio::spawn(stderr_tail.clone().drain(stderr));
         let stdout = FrameReader::with_limit(stdout, limits.message_bytes);
@@ -67,11 +53,11 @@ impl Launcher<'_> {
         if self.spec.script.is_held() {
             feed.end_turns_at_first_output();
         }
-        let verified = if run.transport == Transport::Stdio {
+        let verified = if sample.transport == Transport::Stdio {
             let driver = Stdio::new(stdin, stdout, feed.clone(), noise.clone(), self.new_session_params())
                 .authenticating(settings.authenticate.as_deref())
                 .with_initialize_meta(probe.initialize_meta());
-            self.drive(driver, &feed, &noise, &mut keeper, run, probe).await
+            self.drive(driver, &feed, &noise, &mut keeper, sample, probe).await
         } else {
             let driver = Http::new(
                 stdout,
@@ -81,19 +67,19 @@ impl Launcher<'_> {
                 &sandbox.workspace,
                 limits.message_bytes,
             );
-            self.drive(driver, &feed, &noise, &mut keeper, run, probe).await
+            self.drive(driver, &feed, &noise, &mut keeper, sample, probe).await
         };
         let _ = timeout(LAST_WORDS, draining).await;
 
-        if !run.is_valid() {
+        if !sample.is_valid() {
             let text = |tail: &Tail| {
                 let masked = self
-                    .around
+                    .shared
                     .credentials
                     .mask_tail(&String::from_utf8_lossy(&tail.bytes()), limits.output_tail_bytes);
                 Some(Text::private(masked))
             };
-            (run.stdout, run.stderr) = (text(&noise.tail), text(&stderr_tail));
+            (sample.stdout, sample.stderr) = (text(&noise.tail), text(&stderr_tail));
         }
         Ok(verified)
     }
@@ -105,38 +91,39 @@ impl Launcher<'_> {
         feed: &Feed,
         noise: &Noise,
         keeper: &mut Keeper,
-        run: &mut ProcessRun,
+        sample: &mut Sample,
         probe: &mut impl Probe,
     ) -> bool {
         let listening = probe.prepared(keeper.pid()).map(|listener| feed.tell(listener));
         let clock = Clock { spawn: Instant::now() };
         let spawned = if let Err(error) = listening { Err(error) } else { keeper.spawn().await };
-        run.pid = spawned.as_ref().ok().copied();
-        let mut conversation = Conversation::new(self, feed, clock, keeper.pid(), run);
+        sample.pid = spawned.as_ref().ok().copied();
+        let mut conversation = Conversation::new(self, feed, clock, keeper.pid(), sample);
         let ending = match spawned {
             Ok(_) => self.converse(&mut conversation, &mut driver, keeper).await,
             Err(error) => Err(FailureCode::DaemonExitedBeforeListen
                 .because(text!("cannot run the command, or the interpreter in its first line: {}", &error))),
         };
         let initialize_result = conversation.finish(ending);
-        probe.finished(run, clock, initialize_result.as_deref());
+        probe.finished(sample, clock, initialize_result.as_deref());
         // Before the cleanup, whose signal may cut a frame in half.
         let (lines, first) = noise.lines();
-        (run.diagnostics.stdout_noise_lines, run.diagnostics.first_stdout_noise) = (lines, first.map(Text::private));
+        (sample.diagnostics.stdout_noise_lines, sample.diagnostics.first_stdout_noise) =
+            (lines, first.map(Text::private));
 
         let stopped = tokio::select! {
-            stopped = self.stop(&mut driver, keeper, run) => stopped,
-            () = self.around.interrupts.reach(2) => keeper.kill().await,
+            stopped = self.stop(&mut driver, keeper, sample) => stopped,
+            () = self.shared.interrupts.reach(2) => keeper.kill().await,
         };
         let _ = timeout(LAST_WORDS, driver.drained()).await;
         if let Some(ledger) = self.ledger {
-            run.provider_requests = ledger.take_requests(clock);
+            sample.provider_requests = ledger.take_requests(clock);
             // A request may also come after the last turn.
-            run.failure = run.failure.take().or(ledger.take_violation());
+            sample.failure = sample.failure.take().or(ledger.take_violation());
         }
-        run.derive_metrics();
+        sample.derive_metrics();
         let verified = stopped.as_ref().is_ok_and(|cleanup| cleanup.verified);
-        run.cleanup = evidence(stopped);
+        sample.cleanup = evidence(stopped);
         verified
     }
 
@@ -163,7 +150,7 @@ impl Launcher<'_> {
         let ending = tokio::select! {
             biased;
             failure = violated => return Err(failure),
-            () = self.around.interrupts.reach(1) => return Err(FailureCode::HarnessError.because("the run was interrupted")),
+            () = self.shared.interrupts.reach(1) => return Err(FailureCode::HarnessError.because("the run was interrupted")),
             ending = conversation.hold(driver) => ending,
             () = crashed => Err(conversation.code_for_exit().because("the target ended")),
         };
@@ -179,7 +166,7 @@ impl Launcher<'_> {
         &self,
         driver: &mut impl Driver,
         keeper: &mut Keeper,
-        run: &mut ProcessRun,
+        sample: &mut Sample,
     ) -> std::io::Result<Cleanup> {
         if self.spec.script.is_held() {
             // Nothing had time to end by itself, so nothing is to blame for having been left.
@@ -190,7 +177,7 @@ impl Launcher<'_> {
         }
         driver.close_events().await;
         let limit = self.spec.protocol.timeouts_ms.session_close;
-        for session in &mut run.sessions {
+        for session in &mut sample.sessions {
             if let Some(id) = &session.session_id {
                 let closing = within(
                     limit,
@@ -199,7 +186,7 @@ impl Launcher<'_> {
                     driver.close_session(id.whole()),
                 );
                 // A death that has failed the turn is not counted twice.
-                let is_new = |failure: &Failure| run.failure.is_none() || *failure != gone_before_close();
+                let is_new = |failure: &Failure| sample.failure.is_none() || *failure != gone_before_close();
                 session.cleanup_failure = closing.await.err().filter(is_new);
                 // A target that hangs on one would hang on each of the rest.
                 if session.cleanup_failure.is_some() {
@@ -209,7 +196,7 @@ impl Launcher<'_> {
         }
         let is_kept =
             self.spec.target.compile_cache.is_some() || self.spec.protocol.state == Some(SampleState::Returning);
-        let fills_cache = !run.measured && run.failure.is_none() && is_kept;
+        let fills_cache = !sample.measured && sample.failure.is_none() && is_kept;
         if driver.hang_up().await && fills_cache {
             let _ = timeout(CACHE_FLUSH, keeper.exited()).await;
         }

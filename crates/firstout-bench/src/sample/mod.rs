@@ -5,18 +5,18 @@ mod lifecycle;
 mod tree;
 
 use std::io;
-use std::sync::Arc;
 use std::time::Duration;
 
-use firstout_process::Launch;
-use firstout_results::{Milestone, ProcessRun, Protocol};
-pub(crate) use lifecycle::Launcher;
+use firstout_process::{Launch, Scratch};
+use firstout_results::{Credentials, Protocol, Sample};
 pub(crate) use tree::resources;
 
-use crate::ResolvedTarget;
-use crate::clock::Clock;
-use crate::mine::OwnSpec;
+use crate::clock::{Clock, Listener};
+use crate::interrupts::Interrupts;
+use crate::provider::Ledger;
 use crate::sandbox::Sandbox;
+use crate::user_setup::OwnSpec;
+use crate::{RealAccess, ResolvedTarget};
 
 /// How each sample of one arm is taken. The protocol says what it finds in its folders.
 pub(crate) struct SampleSpec {
@@ -47,6 +47,26 @@ impl SampleSpec {
     }
 }
 
+/// What every sample of a run shares.
+#[derive(Clone, Copy)]
+pub(crate) struct RunResources<'a> {
+    pub(crate) scratch: &'a Scratch,
+    pub(crate) interrupts: &'a Interrupts,
+    pub(crate) credentials: &'a Credentials,
+    pub(crate) real: Option<&'a RealAccess>,
+}
+
+/// All that one launch needs. A sandbox may be launched in more than once.
+pub(crate) struct Launcher<'a> {
+    pub(crate) spec: &'a SampleSpec,
+    pub(crate) sandbox: &'a Sandbox,
+    /// `None` with a real Provider.
+    pub(crate) ledger: Option<&'a Ledger>,
+    /// One for each turn.
+    pub(crate) prompts: &'a [String],
+    pub(crate) shared: RunResources<'a>,
+}
+
 /// What is done with the process once it has started.
 #[derive(Clone, Copy)]
 pub(crate) enum Script {
@@ -74,9 +94,6 @@ impl Script {
     }
 }
 
-/// Hears the end of each stage of the agent's work, on the thread that has just stamped it.
-pub(crate) type Listener = Arc<dyn Fn(Milestone) + Send + Sync>;
-
 /// Watches a sample from outside, on the sample's thread. The plain measuring commands pass `()`, which keeps them quiet.
 pub(crate) trait Probe: Send {
     /// Sent as `_meta` of `initialize`.
@@ -102,12 +119,12 @@ pub(crate) trait Probe: Send {
     }
 
     /// The conversation is over, and the tree not yet stopped. The result is that of `initialize`.
-    fn finished(&mut self, _run: &mut ProcessRun, _clock: Clock, _initialize_result: Option<&str>) {}
+    fn finished(&mut self, _run: &mut Sample, _clock: Clock, _initialize_result: Option<&str>) {}
 }
 
 impl Probe for () {}
 
 /// The record of a sample that belongs to no pair, before it has run.
-pub(crate) fn blank_run(target: &ResolvedTarget, measured: bool, index: usize) -> ProcessRun {
-    ProcessRun { variant: target.variant.name.clone(), measured, sample_index: index, ..ProcessRun::default() }
+pub(crate) fn blank_sample(target: &ResolvedTarget, measured: bool, index: usize) -> Sample {
+    Sample { variant: target.variant.name.clone(), measured, sample_index: index, ..Sample::default() }
 }

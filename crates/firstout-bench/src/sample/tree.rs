@@ -4,7 +4,7 @@ use std::io;
 use std::time::{Duration, Instant};
 
 use firstout_process::{Census, Memory, Process, descendants};
-use firstout_results::{Failure, FailureCode, ProcessRun, Resources, Text, Transport, text};
+use firstout_results::{Failure, FailureCode, Resources, Sample, Text, Transport, text};
 use firstout_targets::Settings;
 
 /// Memory is still when it stays within this band, or a quarter of a percent if that is more.
@@ -72,14 +72,14 @@ pub(super) async fn wait_until_idle(keeper_pid: u32) -> io::Result<()> {
 }
 
 /// Records the ACP child, and fails unless it is exactly one, and the one that served the turn before.
-pub(super) async fn check_acp_child(keeper_pid: u32, settings: &Settings, run: &mut ProcessRun) -> Result<(), Failure> {
-    let leader = run.pid.unwrap_or_default();
-    let look = || match run.transport {
+pub(super) async fn check_acp_child(keeper_pid: u32, settings: &Settings, sample: &mut Sample) -> Result<(), Failure> {
+    let leader = sample.pid.unwrap_or_default();
+    let look = || match sample.transport {
         // The pipes tie every turn to the process that was initialized.
         Transport::Stdio => Ok((vec![leader], 1)),
         Transport::Http => descendants(keeper_pid).map(|tree| acp_child(&tree, leader, settings.acp_child.as_deref())),
     };
-    let earlier = run.diagnostics.acp_child_pids.last();
+    let earlier = sample.diagnostics.acp_child_pids.last();
     let is_sound =
         |(pids, count): &(Vec<u32>, usize)| *count == 1 && earlier.is_none_or(|earlier| is_unchanged(earlier, pids));
     let mut found = look()?;
@@ -89,7 +89,7 @@ pub(super) async fn check_acp_child(keeper_pid: u32, settings: &Settings, run: &
     }
     let sound = is_sound(&found);
     let (pids, count) = found;
-    run.diagnostics.acp_child_pids.push(pids);
+    sample.diagnostics.acp_child_pids.push(pids);
     if sound {
         return Ok(());
     }
@@ -97,7 +97,7 @@ pub(super) async fn check_acp_child(keeper_pid: u32, settings: &Settings, run: &
         "exactly one unchanged ACP child must serve both turns, but the daemon had {}, and after each turn the \
          pids were {}. If the wrong processes were counted, set `acp_child` to an argument that only the child has",
         count,
-        Text::harmless(format!("{:?}", run.diagnostics.acp_child_pids))
+        Text::harmless(format!("{:?}", sample.diagnostics.acp_child_pids))
     )))
 }
 

@@ -39,7 +39,7 @@ struct Walk {
 
 /// What the server has said to a question that the store had answered.
 #[derive(Debug)]
-pub(super) enum Outcome {
+pub(super) enum CheckOutcome {
     /// To a handshake or a subscription: an answer that may be stored, or the error.
     Handshake(Question, Result<Answer, Box<RawValue>>),
     /// Every page, or why there are none.
@@ -117,19 +117,19 @@ impl Check {
     }
 
     /// Takes the answer to the open request. There is no outcome while a list has more pages.
-    pub(super) fn handle_answer(&mut self, outcome: Result<&RawValue, &RawValue>) -> Option<Outcome> {
+    pub(super) fn handle_answer(&mut self, outcome: Result<&RawValue, &RawValue>) -> Option<CheckOutcome> {
         self.open = None;
         let mut walk = match self.steps.pop_front()? {
             Step::Walk(walk) => walk,
             Step::Ask { question: Some(question), .. } => {
                 let (Ok(said) | Err(said)) = outcome;
                 let answer = Answer::to_keep(question.topic, outcome).ok_or_else(|| said.to_owned());
-                return Some(Outcome::Handshake(question, answer));
+                return Some(CheckOutcome::Handshake(question, answer));
             }
             _ => return None,
         };
         let (list, question) = (walk.list, walk.question.clone());
-        let failed = |cause: String| Some(Outcome::List(list, question.at(None), Err(cause)));
+        let failed = |cause: String| Some(CheckOutcome::List(list, question.at(None), Err(cause)));
         let Some(page) = Answer::to_keep(question.topic, outcome) else {
             return failed(
                 outcome.map_or_else(|error| RpcError::from_raw(error).to_string(), |_| "it gave no list".into()),
@@ -140,7 +140,7 @@ impl Check {
             return failed("its list does not end within the limits".into());
         }
         if next.is_none() {
-            return Some(Outcome::List(list, question.at(None), Ok(walk.pages)));
+            return Some(CheckOutcome::List(list, question.at(None), Ok(walk.pages)));
         }
         walk.question.cursor = next;
         self.steps.push_front(Step::Walk(walk));

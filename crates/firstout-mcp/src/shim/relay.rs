@@ -155,8 +155,7 @@ impl<'a> Relay<'a> {
         match Server::start(self.request) {
             Ok(server) => self.server = Some(server),
             Err(error) => {
-                let program = self.request.command[0].display();
-                self.note_stderr(notice(&format_args!("cannot run {program}: {error}")).as_bytes());
+                self.note_stderr(notice(&firstout_process::cannot_run(&self.request.command[0], &error)).as_bytes());
                 let code = if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 };
                 self.exited = Some((Exit::Code(code), self.now()));
             }

@@ -4,7 +4,7 @@
 
 mod folder;
 mod record;
-mod values;
+pub(crate) mod values;
 
 use std::io;
 use std::path::PathBuf;

@@ -20,7 +20,7 @@ const MIN_BYTES: usize = 4;
 struct Cut(usize, usize, Range<usize>);
 
 /// `json` without `lasting`. `None` if it holds one of `passing`, or a value in a spelling that cannot be cut out.
-pub(super) fn cut_out(json: &str, lasting: &[String], passing: &[String]) -> Option<String> {
+pub(crate) fn cut_out(json: &str, lasting: &[String], passing: &[String]) -> Option<String> {
     let values: Vec<_> = lasting.iter().map(|value| as_in_json(value)).collect();
     let parts = parts(&values);
     let count = |text: &str| parts.keys().map(|part| occurrences(text, part).count()).sum::<usize>();
@@ -51,7 +51,7 @@ pub(super) fn cut_out(json: &str, lasting: &[String], passing: &[String]) -> Opt
     Some(format!("{}\n{rest}{}", serde_json::to_string(&cuts).ok()?, &json[done..]))
 }
 
-pub(super) fn restore(stored: &str, lasting: &[String]) -> Option<String> {
+pub(crate) fn restore(stored: &str, lasting: &[String]) -> Option<String> {
     let values: Vec<_> = lasting.iter().map(|value| as_in_json(value)).collect();
     let (cuts, rest) = stored.split_once('\n')?;
     let (mut json, mut done) = (String::new(), 0);

@@ -8,8 +8,9 @@ use std::process::Command;
 
 use rustix::process::{Pid, WaitOptions, waitpid};
 
-use super::protocol::{Exit, Order, Report, Streams};
+use super::protocol::{Order, Report, Streams};
 use super::{KeptTree, Stage};
+use crate::Exit;
 use crate::{fork_helper, release_code_pages, wire};
 
 /// Readable when the leader has exited, and again when the tree is gone. Dropping it ends the tree.

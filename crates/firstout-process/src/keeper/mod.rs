@@ -11,5 +11,5 @@ mod watch;
 pub use kept::{KeptTree, Stage};
 pub use link::KeeperLink;
 pub use owner::{Keeper, Pipes};
-pub use protocol::{Cleanup, Exit, Launch, Streams};
+pub use protocol::{Launch, Streams};
 pub(crate) use watch::watch;

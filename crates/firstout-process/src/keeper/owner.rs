@@ -9,9 +9,10 @@ use tokio::net::UnixStream;
 use tokio::net::unix::pipe;
 use tokio::process::{Child, Command};
 
-use super::protocol::{Cleanup, Exit, Launch, Order, Report};
-use crate::helper::Role;
+use super::protocol::{Launch, Order, Report};
 use crate::linux::descriptors;
+use crate::linux::role::Role;
+use crate::{Cleanup, Exit};
 use crate::{Scratch, wire};
 
 /// The target's standard streams. Keep reading until the tree is gone, or a dying process may block.

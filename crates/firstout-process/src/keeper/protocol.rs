@@ -1,7 +1,6 @@
 //! What an owner and its keeper say to each other.
 
 use std::ffi::OsString;
-use std::fmt;
 use std::io::{self, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
@@ -11,7 +10,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::linux::descriptors;
-use crate::wire;
+use crate::{Cleanup, Exit, wire};
 
 /// A command to run. It gets `env` and no other variable.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -30,38 +29,6 @@ impl Launch {
         command.args(&self.args).env_clear().envs(self.env.iter().cloned()).current_dir(&self.cwd);
         command
     }
-}
-
-/// How the leader, the process that was spawned, ended.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Exit {
-    Code(i32),
-    Signal(i32),
-}
-
-impl fmt::Display for Exit {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match *self {
-            Self::Code(code) => write!(formatter, "exit code {code}"),
-            Self::Signal(signal) => write!(formatter, "signal {}", crate::signal_name(signal)),
-        }
-    }
-}
-
-/// The evidence of ending a tree.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub struct Cleanup {
-    /// The pids of the tree just before SIGTERM.
-    pub captured: Vec<u32>,
-    pub enumeration_complete: bool,
-    /// `None` if the leader survived even SIGKILL.
-    pub leader_exit: Option<Exit>,
-    /// The leader outlived the grace period, and its group got SIGKILL.
-    pub escalated: bool,
-    /// Pid and name of each process that outlived the grace period and was then killed.
-    pub residual: Vec<(u32, String)>,
-    /// The kernel confirmed that nothing is left.
-    pub verified: bool,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -5,7 +5,8 @@ use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 
 use super::KeptTree;
-use super::protocol::{Cleanup, Order, Report};
+use super::protocol::{Order, Report};
+use crate::Cleanup;
 use crate::linux::descriptors;
 use crate::{Tree, wire};
 

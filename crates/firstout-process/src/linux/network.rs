@@ -11,7 +11,7 @@ use rustix::net::{AddressFamily, SocketType};
 use rustix::thread::LinkNameSpaceType;
 
 use super::check;
-use crate::helper::Role;
+use super::role::Role;
 
 /// The network that [`Network::run`] gives its work.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -1,11 +1,28 @@
 //! Signals as a readable descriptor, for single-threaded processes.
 
-use std::io;
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, FromRawFd, OwnedFd};
+use std::{fmt, io};
+
+use serde::{Deserialize, Serialize};
 
 use super::check;
-use crate::Exit;
+
+/// How the leader, the process that was spawned, ended.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Exit {
+    Code(i32),
+    Signal(i32),
+}
+
+impl fmt::Display for Exit {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match *self {
+            Self::Code(code) => write!(formatter, "exit code {code}"),
+            Self::Signal(signal) => write!(formatter, "signal {}", signal_name(signal)),
+        }
+    }
+}
 
 /// Holds back some signals for good, and queues them instead.
 #[derive(Debug)]

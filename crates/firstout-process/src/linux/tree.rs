@@ -11,12 +11,28 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal};
+use serde::{Deserialize, Serialize};
 
-use super::signals::{self, SignalQueue};
+use super::signals::{self, Exit, SignalQueue};
 use super::table::{self, Process};
 use super::tracer::{SharedObserver, Tracer};
 use super::{check, guard, wait_readable};
-use crate::{Cleanup, Exit};
+
+/// The evidence of ending a tree.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Cleanup {
+    /// The pids of the tree just before SIGTERM.
+    pub captured: Vec<u32>,
+    pub enumeration_complete: bool,
+    /// `None` if the leader survived even SIGKILL.
+    pub leader_exit: Option<Exit>,
+    /// The leader outlived the grace period, and its group got SIGKILL.
+    pub escalated: bool,
+    /// Pid and name of each process that outlived the grace period and was then killed.
+    pub residual: Vec<(u32, String)>,
+    /// The kernel confirmed that nothing is left.
+    pub verified: bool,
+}
 
 /// How often a stop asks whether to hurry, and a kill looks for newly adopted children.
 const LOOK_AGAIN: Duration = Duration::from_millis(25);

@@ -6,7 +6,7 @@ use crate::document::{Bar, Block, Delta, Table, Tone};
 use firstout_results::modes::{Change, Design, Explored, Paired, StageDelta};
 use firstout_results::stats::{Finding, Interval, median};
 use firstout_results::words::{count, mebibytes, ms, number, range, signed};
-use firstout_results::{Arms, Metric, Outcome, ProcessRun, ProviderRequest, RequestRole, Stage, Variant};
+use firstout_results::{Arms, Metric, Outcome, ProviderRequest, RequestRole, Sample, Stage, Variant};
 
 pub(super) fn paired(paired: &Paired) -> Vec<Block> {
     let (config, summary) = (&paired.config, &paired.summary);
@@ -39,7 +39,7 @@ pub(super) fn paired(paired: &Paired) -> Vec<Block> {
             tone: if judged { tone(scopes.all.finding) } else { Tone::Neutral },
         });
         blocks.push(Block::Deltas(metrics.collect()));
-        let values = paired.samples.values(|run| run.metric(Metric::PRIMARY));
+        let values = paired.samples.values(|sample| sample.metric(Metric::PRIMARY));
         let (control, candidate) = values.iter().map(|(_, arms)| (arms.control, arms.candidate)).unzip();
         blocks.push(Block::Dots(Arms { control, candidate }.named().map(|(arm, values)| (arm.into(), values)).into()));
         blocks.push(every_metric(paired));
@@ -56,7 +56,7 @@ pub(super) fn paired(paired: &Paired) -> Vec<Block> {
         }
     };
     blocks.push(Block::Note(format!(
-        "{design}, at {} ms dwell. {}",
+        "{design}, with a pause of {} ms before the prompt. {}",
         config.protocol.post_session_dwell_ms,
         arms(&config.variants)
     )));
@@ -160,15 +160,15 @@ fn work_table(explored: &Explored, judged: bool) -> Option<Block> {
 
 /// What else a start costs its user. These are medians, and claim nothing.
 fn costs_table(paired: &Paired) -> Option<Block> {
-    fn request(run: &ProcessRun) -> Option<&ProviderRequest> {
-        run.provider_requests.iter().find(|request| request.role == RequestRole::Measured)
+    fn request(sample: &Sample) -> Option<&ProviderRequest> {
+        sample.provider_requests.iter().find(|request| request.role == RequestRole::Measured)
     }
-    type Figure = fn(&ProcessRun) -> Option<f64>;
+    type Figure = fn(&Sample) -> Option<f64>;
     let figures: [(&str, Figure); 4] = [
-        ("CPU time of the first turn, ms", |run| Some(run.resources.first()?.cpu_ms)),
-        ("memory after it, MiB RSS", |run| run.resources.first()?.rss_bytes.map(mebibytes)),
-        ("first request, kB", |run| Some(request(run)?.bytes as f64 / 1e3)),
-        ("tools in it", |run| Some(request(run)?.tools as f64)),
+        ("CPU time of the first turn, ms", |sample| Some(sample.resources.first()?.cpu_ms)),
+        ("memory after it, MiB RSS", |sample| sample.resources.first()?.rss_bytes.map(mebibytes)),
+        ("first request, kB", |sample| Some(request(sample)?.bytes as f64 / 1e3)),
+        ("tools in it", |sample| Some(request(sample)?.tools as f64)),
     ];
     let row = |(label, figure): (&str, Figure)| {
         let values = paired.samples.values(figure);
@@ -177,7 +177,7 @@ fn costs_table(paired: &Paired) -> Option<Block> {
         Some(vec![label.into(), shown(of_arm(|arms| arms.control)?), shown(of_arm(|arms| arms.candidate)?)])
     };
     let rows: Vec<_> = figures.into_iter().filter_map(row).collect();
-    (!rows.is_empty()).then(|| Block::Table(Table::new(&["Other costs, P50", "control", "candidate"], rows)))
+    (!rows.is_empty()).then(|| Block::Table(Table::new(&["Other costs, median", "control", "candidate"], rows)))
 }
 
 fn every_metric(paired: &Paired) -> Block {

@@ -5,28 +5,30 @@ use std::collections::BTreeMap;
 use super::Reader;
 use crate::document::{Block, Table};
 use firstout_results::words::{count, mebibytes};
-use firstout_results::{Artifact, Body, CachePolicy, ProcessRun, RequestRole, SampleState, Variant};
+use firstout_results::{Artifact, Body, CachePolicy, RequestRole, Sample, SampleState, Variant};
 
 pub(super) fn of(artifact: &Artifact, reader: Reader<'_>) -> Vec<Block> {
     let runs = artifact.body.processes();
     let mut by_variant = BTreeMap::<_, Vec<_>>::new();
-    for run in &runs {
+    for sample in &runs {
         // Each trial of a user's set-up is the same agent.
         let name = match &artifact.body {
             Body::Mine(mine) => &mine.config.variant.name,
             Body::TuneMine(tune) => &tune.config.variant.name,
-            _ => &run.variant,
+            _ => &sample.variant,
         };
-        by_variant.entry(name).or_default().push(*run);
+        by_variant.entry(name).or_default().push(*sample);
     }
     let mut blocks: Vec<_> = by_variant.iter().filter_map(|(name, runs)| oddities(name, runs, reader)).collect();
     if let Body::Tune(tune) = &artifact.body {
         for trial in &tune.trials {
-            let label = |run: &ProcessRun| format!("Trying {}: {}", trial.name(), run.label());
-            blocks.extend(trial.comparison.samples.processes().flat_map(|run| failures(&label(run), run, reader)));
+            let label = |sample: &Sample| format!("Trying {}: {}", trial.name(), sample.label());
+            blocks.extend(
+                trial.comparison.samples.processes().flat_map(|sample| failures(&label(sample), sample, reader)),
+            );
         }
     } else {
-        blocks.extend(runs.iter().flat_map(|run| failures(&run.label(), run, reader)));
+        blocks.extend(runs.iter().flat_map(|sample| failures(&sample.label(), sample, reader)));
     }
     blocks.extend(sample_state(&artifact.body).map(|state| Block::Note(state.into())));
     blocks.extend(artifact.warnings.iter().map(|warning| Block::Warning(reader.excerpt(&warning.text()))));
@@ -55,9 +57,9 @@ fn sample_state(body: &Body) -> Option<&'static str> {
     })
 }
 
-fn failures(label: &str, run: &ProcessRun, reader: Reader<'_>) -> Vec<Block> {
+fn failures(label: &str, sample: &Sample, reader: Reader<'_>) -> Vec<Block> {
     let mut blocks = Vec::new();
-    for failure in run.failures() {
+    for failure in sample.failures() {
         let (stage, cause) = super::causes::explain(failure.code);
         blocks.push(Block::Heading(format!("{label} failed in {stage} ({})", failure.code)));
         blocks.push(Block::Text(format!("What happened: {}", reader.excerpt(&failure.message))));
@@ -65,7 +67,7 @@ fn failures(label: &str, run: &ProcessRun, reader: Reader<'_>) -> Vec<Block> {
             blocks.push(Block::Text(format!("Likely cause: {cause}")));
         }
     }
-    for (stream, tail) in [("stdout", &run.stdout), ("stderr", &run.stderr)] {
+    for (stream, tail) in [("stdout", &sample.stdout), ("stderr", &sample.stderr)] {
         let text = tail.as_ref().map(|tail| reader.read(tail)).filter(|text| !text.trim().is_empty());
         blocks.extend(text.map(|text| Block::Output { label: format!("The end of its {stream}"), text }));
     }
@@ -73,10 +75,10 @@ fn failures(label: &str, run: &ProcessRun, reader: Reader<'_>) -> Vec<Block> {
 }
 
 /// What a target did beside the measured turn.
-fn oddities(name: &str, runs: &[&ProcessRun], reader: Reader<'_>) -> Option<Block> {
+fn oddities(name: &str, runs: &[&Sample], reader: Reader<'_>) -> Option<Block> {
     let mut side_requests = BTreeMap::<_, usize>::new();
     for request in
-        runs.iter().flat_map(|run| &run.provider_requests).filter(|request| request.role == RequestRole::Side)
+        runs.iter().flat_map(|sample| &sample.provider_requests).filter(|request| request.role == RequestRole::Side)
     {
         *side_requests.entry(request.declared_as.as_deref().unwrap_or_default()).or_default() += 1;
     }
@@ -85,19 +87,23 @@ fn oddities(name: &str, runs: &[&ProcessRun], reader: Reader<'_>) -> Option<Bloc
         let list: Vec<_> = side_requests.iter().map(|(declared, total)| format!("{total} for {declared}")).collect();
         facts.push(format!("made side requests ({} in {})", list.join(", "), count(runs.len(), "process")));
     }
-    if let Some(text) =
-        runs.iter().flat_map(|run| &run.sessions).find_map(|session| session.diagnostics.first_local_text.as_ref())
+    if let Some(text) = runs
+        .iter()
+        .flat_map(|sample| &sample.sessions)
+        .find_map(|session| session.diagnostics.first_local_text.as_ref())
     {
         facts.push(format!("sent text of its own, which was not timed (\"{}\")", reader.excerpt(text)));
     }
-    if let Some((run, text)) = runs.iter().find_map(|run| Some((run, run.diagnostics.first_stdout_noise.as_ref()?))) {
+    if let Some((sample, text)) =
+        runs.iter().find_map(|sample| Some((sample, sample.diagnostics.first_stdout_noise.as_ref()?)))
+    {
         facts.push(format!(
             "printed {} of noise on stdout (\"{}\")",
-            count(run.diagnostics.stdout_noise_lines, "line"),
+            count(sample.diagnostics.stdout_noise_lines, "line"),
             reader.excerpt(text)
         ));
     }
-    let mut requests = runs.iter().flat_map(|run| &run.provider_requests);
+    let mut requests = runs.iter().flat_map(|sample| &sample.provider_requests);
     if requests.any(|request| request.role == RequestRole::Measured && !request.stream) {
         facts.push("does not stream, so its delivery includes the wait for the whole answer".into());
     }

@@ -1,6 +1,8 @@
 //! The costs that sampled stacks have named, in sentences, and their flame graphs.
 
-use firstout_results::functions::{Frame, FrameId, FrameKind, Functions, LoadedPackage, MIN_RUNS, NamedCost, Subject};
+use firstout_results::functions::{
+    CostSubject, Frame, FrameId, FrameKind, Functions, LoadedPackage, MIN_RUNS, NamedCost,
+};
 use firstout_results::words::{count, ms};
 use firstout_results::{Stage, Text};
 
@@ -25,7 +27,7 @@ pub(super) fn when(stage: Stage) -> &'static str {
         Stage::Start => "during start-up",
         Stage::Session => "while the session was created",
         Stage::Dwell => "before the prompt was sent",
-        Stage::Request | Stage::Answer => "between the prompt and the Provider request",
+        Stage::Request | Stage::Answer => "between the prompt and the request to the model",
         Stage::Provider | Stage::Delivery => "while the answer was passed on",
     }
 }
@@ -50,7 +52,7 @@ impl Named<'_> {
             return vec![Block::Text("No function, package or process is slower by more than noise explains.".into())];
         }
         self.numbered(|cost| match cost.subject {
-            Subject::Loading { is_timed: false, .. } => "More code, though its time is within noise,".into(),
+            CostSubject::Loading { is_timed: false, .. } => "More code, though its time is within noise,".into(),
             _ => format!("+{}", ms(cost.growth_ms())),
         })
     }
@@ -59,7 +61,7 @@ impl Named<'_> {
         let costs = &self.functions.costs;
         let mut shown: Vec<_> = costs.iter().take(MAX_SENTENCES).collect();
         // Bytes are exact, so their growth is worth a sentence however noisy its time is.
-        let has_grown = |cost: &&NamedCost| matches!(&cost.subject, Subject::Loading { control_bytes: Some(_), packages, .. } if !packages.is_empty());
+        let has_grown = |cost: &&NamedCost| matches!(&cost.subject, CostSubject::Loading { control_bytes: Some(_), packages, .. } if !packages.is_empty());
         if let Some(loading) = costs.iter().find(has_grown).filter(|loading| !shown.contains(loading)) {
             shown[MAX_SENTENCES - 1] = loading;
         }
@@ -114,7 +116,7 @@ impl Named<'_> {
         }
         let mut rows = Vec::new();
         for cost in costs {
-            let Subject::Loading { packages, .. } = &cost.subject else { continue };
+            let CostSubject::Loading { packages, .. } = &cost.subject else { continue };
             rows.extend(packages.iter().map(|it| {
                 let words = [self.read(&it.name), cost.stage.label().into()];
                 words.into_iter().chain(figures(it.control_bytes.map(size), size(it.bytes))).collect()
@@ -134,7 +136,7 @@ impl Named<'_> {
             Some(before) => format!(", up from {}", ms(before)),
         };
         match &cost.subject {
-            Subject::Function { frame, callers, inside } => {
+            CostSubject::Function { frame, callers, inside } => {
                 let place = self.frame(*frame).map(|frame| self.place(frame)).unwrap_or_default();
                 let inside = inside.map(|id| format!(", mostly {}", self.inside(id))).unwrap_or_default();
                 let callers: Vec<_> = callers.iter().map(|&id| self.name(id)).collect();
@@ -142,7 +144,7 @@ impl Named<'_> {
                     if callers.is_empty() { String::new() } else { format!(" Called by {}.", callers.join(", from ")) };
                 format!("{} ({place}){change}{inside}.{callers}", self.name(*frame))
             }
-            Subject::Loading { bytes, control_bytes, processes, packages, .. } => {
+            CostSubject::Loading { bytes, control_bytes, processes, packages, .. } => {
                 let amount = match control_bytes {
                     _ if *bytes == 0 => "modules".into(),
                     Some(before) if !packages.is_empty() => {
@@ -155,7 +157,7 @@ impl Named<'_> {
                 let list = if list.is_empty() { change } else { format!(": {}", list.join(", ")) };
                 format!("loading {amount}{shared}{list}.")
             }
-            Subject::Process { frame, part } => {
+            CostSubject::Process { frame, part } => {
                 let part = match part.and_then(|id| self.frame(id)) {
                     Some(part) if part.kind == FrameKind::Library => format!("in {}", self.read(&part.name)),
                     Some(part) => self.read(&part.name),

@@ -14,7 +14,7 @@ pub(super) fn mine(mine: &Mine, reader: Reader<'_>) -> Vec<Block> {
     let mut blocks = super::verdict(&summary.decision);
     if mine.proof.as_ref().is_some_and(|proof| !proof.is_valid()) {
         blocks.push(Block::Text(
-            "With your settings, the agent's prompt could not be shown to go to the fake Provider. So nothing was \
+            "With your settings, the agent's prompt could not be shown to go to the fake model. So nothing was \
              given the network, and none of your servers or hooks was run."
                 .into(),
         ));
@@ -201,12 +201,12 @@ fn method(mine: &Mine) -> String {
     let all: usize = mine.trials.iter().map(|trial| trial.runs.len()).sum();
     let network = match mine.config.network {
         NetworkKind::LoopbackOnly => "It had loopback only.",
-        NetworkKind::Host => "It had the network only after a launch without it had reached the fake Provider.",
+        NetworkKind::Host => "It had the network only after a launch without it had reached the fake model.",
         NetworkKind::IsolationRefused => "It had the network from the start.",
     };
     format!(
         "Each saving was measured by leaving the part out, in {all} launches in all, {} of them with the whole \
-         set-up. The waits include {} ms for the fake Provider. The agent ran on a copy of its settings. {network}",
+         set-up. The waits include {} ms for the fake model. The agent ran on a copy of its settings. {network}",
         mine.runs_without(&[]).len(),
         mine.config.protocol.provider_delay_ms.unwrap_or(0),
     )

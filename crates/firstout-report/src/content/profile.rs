@@ -12,7 +12,7 @@ use firstout_results::functions::Functions;
 use firstout_results::modes::Profiled;
 use firstout_results::timeline::{Cost, Holder, Timeline};
 use firstout_results::words::{count, ms, number, signed};
-use firstout_results::{ProcessRun, Stage};
+use firstout_results::{Sample, Stage};
 
 /// A process that lives for less than this share of the wait gets no lane.
 const LANE_SHARE: f64 = 0.02;
@@ -22,7 +22,7 @@ const RESOLUTION_MS: f64 = 20.0;
 
 struct View<'a> {
     profiled: &'a Profiled,
-    run: &'a ProcessRun,
+    sample: &'a Sample,
     timeline: &'a Timeline,
     reader: Reader<'a>,
     names: Vec<String>,
@@ -76,7 +76,7 @@ fn difference_note(functions: &Functions) -> Block {
 
 fn stage_table(profiled: &Profiled) -> Table {
     let row = |stage: Stage| {
-        let arms = profiled.medians(|run| stage.of(run, run.sessions.first()?))?;
+        let arms = profiled.medians(|sample| stage.of(sample, sample.sessions.first()?))?;
         Some(vec![stage.label().into(), number(arms.control), number(arms.candidate), signed(arms.delta())])
     };
     let first = format!("Medians of {}, in ms", count(profiled.runs.len() / 2, "unprofiled start"));
@@ -103,10 +103,10 @@ fn timeline(view: &View<'_>) -> Vec<Block> {
 
 impl<'a> View<'a> {
     fn of(profiled: &'a Profiled, reader: Reader<'a>) -> Option<Self> {
-        let (run, timeline) = profiled.shown().filter(|_| profiled.summary.wait_ms > 0.0)?;
+        let (sample, timeline) = profiled.shown().filter(|_| profiled.summary.wait_ms > 0.0)?;
         Some(Self {
             profiled,
-            run,
+            sample,
             timeline,
             reader,
             names: timeline.names(|text| reader.excerpt(text)),
@@ -152,9 +152,9 @@ impl<'a> View<'a> {
     fn waterfall(&self, has_lane: &[bool]) -> Waterfall {
         let lane =
             |label: &str, from: f64, to: f64, kind| Lane { label: label.into(), depth: 1, from, ms: to - from, kind };
-        let stages = self.timeline.stages(self.run).into_iter();
+        let stages = self.timeline.stages(self.sample).into_iter();
         let stages = stages.map(|span| lane(span.stage.label(), span.from, span.to, Kind::Stage(span.stage)));
-        let requests = self.run.provider_requests.iter().filter(|request| request.arrival < self.wait_ms);
+        let requests = self.sample.provider_requests.iter().filter(|request| request.arrival < self.wait_ms);
         let requests = requests.map(|request| {
             lane(&request.label(), request.arrival, request.ready.unwrap_or(request.arrival), Kind::Request)
         });
@@ -174,7 +174,7 @@ impl<'a> View<'a> {
                 lane(&self.names[index], process.began, process.end_by(self.wait_ms), Kind::Process(process.clone()));
             processes.push(Lane { depth, ..own });
             if self.profiled.summary.answering_process == Some(index) {
-                processes.extend(self.timeline.own_phases(self.run).into_iter().map(|phase| Lane {
+                processes.extend(self.timeline.own_phases(self.sample).into_iter().map(|phase| Lane {
                     depth: depth + 1 + phase.depth,
                     ms: phase.ms,
                     ..lane(phase.field.label(), phase.from, phase.from, Kind::OwnPhase)
@@ -182,7 +182,7 @@ impl<'a> View<'a> {
             }
         }
         let mut groups =
-            vec![("Stages", stages.collect()), ("Provider requests", requests.collect()), ("Processes", processes)];
+            vec![("Stages", stages.collect()), ("Requests to the model", requests.collect()), ("Processes", processes)];
         groups.retain(|(_, lanes)| !lanes.is_empty());
         Waterfall { length_ms: self.wait_ms, groups }
     }
@@ -223,7 +223,7 @@ impl<'a> View<'a> {
     fn before_the_answering_process(&self) -> Option<String> {
         let index = self.profiled.summary.answering_process?;
         let began = Some(self.timeline.processes.get(index)?.began).filter(|&began| began > 0.0)?;
-        let costs = self.timeline.costs(self.run, began);
+        let costs = self.timeline.costs(self.sample, began);
         let large = costs.iter().take(4).filter(|cost| cost.ms >= began / 50.0);
         let list: Vec<_> = large.map(|cost| format!("{} in {}", ms(cost.ms), self.holder(cost.holder))).collect();
         Some(format!(
@@ -235,10 +235,10 @@ impl<'a> View<'a> {
     }
 
     fn second_session(&self) -> Option<String> {
-        let session = self.run.sessions.get(1)?;
+        let session = self.sample.sessions.get(1)?;
         let stages = [Stage::Session, Stage::Request, Stage::Delivery].into_iter();
         let list: Vec<_> = stages
-            .filter_map(|stage| Some(format!("{} {}", stage.label(), ms(stage.of(self.run, session)?))))
+            .filter_map(|stage| Some(format!("{} {}", stage.label(), ms(stage.of(self.sample, session)?))))
             .collect();
         (!list.is_empty()).then(|| format!("A second session in the same process took: {}.", list.join(", ")))
     }
@@ -258,7 +258,7 @@ impl<'a> View<'a> {
         let name = match holder {
             Holder::Process(index) => self.names.get(index).cloned(),
             Holder::SideRequest(index) => {
-                self.run.provider_requests.get(index).map(|request| format!("the {}", request.label()))
+                self.sample.provider_requests.get(index).map(|request| format!("the {}", request.label()))
             }
             Holder::Provider | Holder::Unseen => None,
         };

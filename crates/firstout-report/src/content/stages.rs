@@ -5,7 +5,7 @@ use crate::document::{Bar, Block, Table, Tone};
 use firstout_results::modes::{Baseline, Series, Survey, TargetSummary};
 use firstout_results::stats::Distribution;
 use firstout_results::words::{ms, number};
-use firstout_results::{Metric, Outcome, ProcessRun, Stage};
+use firstout_results::{Metric, Outcome, Sample, Stage};
 
 const MEBIBYTE: f64 = (1 << 20) as f64;
 
@@ -62,34 +62,34 @@ fn how_long(name: &str, series: &Series) -> String {
     format!("{name} takes {} from spawn to first output{}.", ms(total(series)), largest.unwrap_or_default())
 }
 
-pub(super) fn stages(targets: &[(&str, &Series)], runs: &[ProcessRun]) -> Vec<Block> {
+pub(super) fn stages(targets: &[(&str, &Series)], runs: &[Sample]) -> Vec<Block> {
     let bar = |&(name, series): &(&str, &Series)| Bar {
         label: name.into(),
         total_ms: total(series),
         stages: medians(series, 1),
     };
     let samples = |&(name, _): &(&str, &Series)| {
-        let own = runs.iter().filter(|run| run.variant == name && run.is_valid());
-        (name.to_owned(), own.filter_map(|run| run.metric(Metric::PRIMARY)).collect())
+        let own = runs.iter().filter(|sample| sample.variant == name && sample.is_valid());
+        (name.to_owned(), own.filter_map(|sample| sample.metric(Metric::PRIMARY)).collect())
     };
     let shown: Vec<_> = Stage::ALL
         .into_iter()
         .filter(|stage| targets.iter().any(|(_, series)| series.stages.contains_key(stage)))
         .collect();
-    let head: Vec<_> = ["P50 in ms", "total"].into_iter().chain(shown.iter().map(|stage| stage.label())).collect();
+    let head: Vec<_> = ["Median in ms", "total"].into_iter().chain(shown.iter().map(|stage| stage.label())).collect();
     let mut rows = Vec::new();
     for ordinal in [1, 2] {
         for (name, series) in targets.iter().filter(|(_, series)| series.metric(Metric::PRIMARY, ordinal).is_some()) {
             let lead = if ordinal == 1 {
                 [(*name).into(), number(total(series))]
             } else {
-                [format!("{name}, warm"), cell(None)]
+                [format!("{name}, 2nd"), cell(None)]
             };
             let median = |stage| cell(series.stages.get(stage).and_then(|summary| Some(summary.session(ordinal)?.p50)));
             rows.push(lead.into_iter().chain(shown.iter().map(median)).collect());
         }
     }
-    let warm = if rows.len() > targets.len() { " A warm row is a second session in the same process." } else { "" };
+    let warm = if rows.len() > targets.len() { " A 2nd row is a second session in the same process." } else { "" };
     vec![
         Block::Bars(targets.iter().map(bar).collect()),
         Block::Table(Table::new(&head, rows)),
@@ -126,7 +126,7 @@ pub(super) fn spread(figure: &Distribution) -> [String; 4] {
 fn every_metric(name: &str, series: &Series) -> Block {
     let mut rows = Vec::new();
     for (metric, summary) in &series.metrics {
-        for (ordinal, session) in [(1, "cold"), (2, "warm")] {
+        for (ordinal, session) in [(1, "first"), (2, "second")] {
             let lead = [metric.to_string(), session.into()];
             rows.extend(summary.session(ordinal).map(|figure| lead.into_iter().chain(spread(figure)).collect()));
         }

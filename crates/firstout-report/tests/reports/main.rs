@@ -5,23 +5,23 @@ mod invented;
 
 use firstout_report::{self as report, Audience, Terminal};
 use firstout_results::modes::{Experiment, Fatal, Survey};
-use firstout_results::{
-    Artifact, Body, ExitCode, FailureCode, HostLoad, NetworkKind, OpenError, ProcessRun, Status, Text,
-};
+use firstout_results::{Artifact, Body, ExitCode, FailureCode, HostLoad, NetworkKind, OpenError, Sample, Status, Text};
 use serde_json::Value;
 
-use crate::invented::{USUAL, artifact, baseline, comparison, failed, memory, protocol, run, shifted, variant, wide};
+use crate::invented::{
+    USUAL, artifact, baseline, comparison, failed, memory, protocol, sample_of, shifted, variant, wide,
+};
 
 fn survey(name: &str) -> Artifact {
     let mut survey = Survey::new(protocol(0), [name, "quick", "broken"].map(variant).into(), 2, 2);
     let quick = [4.0, 1.0, 0.0, 2.0, 50.0, 0.5];
     survey.runs = [[USUAL; 2], [shifted(0, 50.0); 2]]
         .iter()
-        .flat_map(|slow| [run(name, slow), run("quick", &[quick; 2])])
+        .flat_map(|slow| [sample_of(name, slow), sample_of("quick", &[quick; 2])])
         .collect();
     let stderr = Some(Text::harmless(format!("{name}\n```\n")));
     survey.warmup_runs =
-        vec![ProcessRun { measured: false, stderr, ..failed("broken", FailureCode::DaemonExitedBeforeListen) }];
+        vec![Sample { measured: false, stderr, ..failed("broken", FailureCode::DaemonExitedBeforeListen) }];
     artifact(Body::Survey(survey))
 }
 

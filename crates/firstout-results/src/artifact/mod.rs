@@ -104,8 +104,8 @@ impl Body {
         with_mode!(self, mode => mode.decision())
     }
 
-    pub fn record(&mut self, run: ProcessRun) {
-        with_mode!(self, mode => mode.record(run));
+    pub fn record(&mut self, sample: Sample) {
+        with_mode!(self, mode => mode.record(sample));
     }
 
     pub fn next_pair(&self) -> Option<PlannedPair> {
@@ -117,7 +117,7 @@ impl Body {
     }
 
     /// Every process that it holds, warm-ups too.
-    pub fn processes(&self) -> Vec<&ProcessRun> {
+    pub fn processes(&self) -> Vec<&Sample> {
         with_mode!(self, mode => mode.processes())
     }
 }

@@ -7,7 +7,8 @@ use crate::{Failure, FailureCode, Metric, Milestone, Text, Transport, text};
 
 stored! {
     #[derive(Default)]
-    pub struct ProcessRun {
+    #[schemars(rename = "ProcessRun")]
+    pub struct Sample {
         pub variant: String,
         pub transport: Transport,
         /// From 1, among the warm-ups or the measured processes of its variant.
@@ -176,7 +177,7 @@ stored_words! {
     }
 }
 
-impl ProcessRun {
+impl Sample {
     pub fn is_valid(&self) -> bool {
         self.failures().next().is_none() && self.cleanup.completed
     }

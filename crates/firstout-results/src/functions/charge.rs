@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use super::{Activity, Frame, FrameId, FrameKind, Frames};
 use crate::timeline::{StageSpan, Timeline};
-use crate::{Milestone, ProcessRun, Stage};
+use crate::{Milestone, Sample, Stage};
 
 /// Half the samplers' interval.
 const SLICE_MS: f64 = 0.5;
@@ -49,7 +49,7 @@ pub struct Charged {
 }
 
 struct Start<'a> {
-    run: &'a ProcessRun,
+    sample: &'a Sample,
     timeline: &'a Timeline,
     tracks: &'a HashMap<usize, Track>,
     /// The agent's processes, the one that asks the Provider first.
@@ -78,14 +78,14 @@ impl Charged {
     /// `tracks` are by index in the timeline. `requester` is the pid that sent the measured request, if that was seen.
     pub fn of(
         frames: &mut Frames,
-        run: &ProcessRun,
+        sample: &Sample,
         timeline: &Timeline,
         tracks: &HashMap<usize, Track>,
         requester: Option<u32>,
     ) -> Self {
-        let spans = timeline.stages(run);
+        let spans = timeline.stages(sample);
         let mut charged = Self { wait_ms: spans.last().map_or(0.0, |last| last.to), ..Self::default() };
-        let asked = run.sessions.first().and_then(|session| Milestone::Request.wall_ms(run, session));
+        let asked = sample.sessions.first().and_then(|session| Milestone::Request.wall_ms(sample, session));
         let asked = asked.unwrap_or(charged.wait_ms);
         let rank = |index: &usize| {
             let process = &timeline.processes[*index];
@@ -94,7 +94,7 @@ impl Charged {
         let last = timeline.alive_at(asked).max_by(|a, b| rank(a).partial_cmp(&rank(b)).expect("times are numbers"));
         let process = |name| frames.add(Frame::new(FrameKind::Process, name));
         let start = Start {
-            run,
+            sample,
             timeline,
             tracks,
             agent: last.into_iter().flat_map(|index| timeline.lineage(index)).collect(),
@@ -170,7 +170,7 @@ impl Start<'_> {
         };
         let helpers = || self.timeline.alive_at(now).filter(|index| !self.agent.contains(index)).filter(is_awaited);
         let busy = helpers().filter(|&index| self.is_busy(index, slice)).last();
-        if busy.is_none() && !is_blocked && self.run.side_request_at(now).is_some() {
+        if busy.is_none() && !is_blocked && self.sample.side_request_at(now).is_some() {
             return Some((agent, vec![self.process_frames[agent], frames.activity(Activity::SideRequest)]));
         }
         let newcomer = || helpers().filter(|&index| processes[index].began >= slice.span.from).last();

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use super::table::{Row, Table, Tally};
-use super::{Charged, FrameId, FrameKind, LoadedPackage, Subject};
+use super::{Charged, CostSubject, FrameId, FrameKind, LoadedPackage};
 use crate::{Arms, Text};
 
 const MAX_PACKAGES: usize = 20;
@@ -38,9 +38,9 @@ impl Bytes {
 
 impl<'a> Loaded<'a> {
     pub(super) fn of(table: &'a Table<'a>) -> Self {
-        let by_file = |run: &Charged| {
+        let by_file = |sample: &Charged| {
             let mut bytes = HashMap::<FrameId, u64>::new();
-            for (_, _, load) in run.loads.iter().filter(|(stage, ..)| *stage == table.stage) {
+            for (_, _, load) in sample.loads.iter().filter(|(stage, ..)| *stage == table.stage) {
                 *bytes.entry(load.frame).or_default() += load.bytes;
             }
             bytes
@@ -57,9 +57,9 @@ impl<'a> Loaded<'a> {
         let sum =
             |of: &dyn Fn(&HashMap<FrameId, u64>) -> u64| Bytes(runs.as_ref().map(|runs| runs.iter().map(of).collect()));
         let package = |(key, (name, files)): (String, (Text, Vec<FrameId>))| {
-            (key, (name, sum(&|run| files.iter().filter_map(|file| run.get(file)).sum())))
+            (key, (name, sum(&|sample| files.iter().filter_map(|file| sample.get(file)).sum())))
         };
-        Self { table, total: sum(&|run| run.values().sum()), packages: files.into_iter().map(package).collect() }
+        Self { table, total: sum(&|sample| sample.values().sum()), packages: files.into_iter().map(package).collect() }
     }
 
     pub(super) fn has_grown(&self) -> bool {
@@ -67,7 +67,7 @@ impl<'a> Loaded<'a> {
     }
 
     /// `rows` are the stacks that are loading.
-    pub(super) fn subject(&self, rows: &[&Row<'_>], is_timed: bool) -> Subject {
+    pub(super) fn subject(&self, rows: &[&Row<'_>], is_timed: bool) -> CostSubject {
         let times = self.times(rows);
         let is_listed = |bytes: &Bytes| !self.table.is_difference() || bytes.sure_growth() >= LEAST_GROWTH_BYTES;
         let package = |(key, (name, bytes)): (&String, &(Text, Bytes))| LoadedPackage {
@@ -86,7 +86,13 @@ impl<'a> Loaded<'a> {
         packages.sort_by(|a, b| size(b).partial_cmp(&size(a)).expect("times are numbers"));
         packages.truncate(MAX_PACKAGES);
         let Arms { control: control_bytes, candidate: bytes } = self.total.middle();
-        Subject::Loading { bytes: bytes.unwrap_or(0), control_bytes, processes: self.processes(), is_timed, packages }
+        CostSubject::Loading {
+            bytes: bytes.unwrap_or(0),
+            control_bytes,
+            processes: self.processes(),
+            is_timed,
+            packages,
+        }
     }
 
     /// The time under each package's top-level code, less that under the packages which it imports. Empty unless it
@@ -102,7 +108,7 @@ impl<'a> Loaded<'a> {
 
     fn processes(&self) -> usize {
         let mut bytes = HashMap::<FrameId, u64>::new();
-        let loads = self.table.runs.candidate.iter().take(1).flat_map(|run| &run.loads);
+        let loads = self.table.runs.candidate.iter().take(1).flat_map(|sample| &sample.loads);
         for (_, process, load) in loads.filter(|(stage, ..)| *stage == self.table.stage) {
             *bytes.entry(*process).or_default() += load.bytes;
         }

@@ -47,11 +47,11 @@ stored! {
         pub ms: f64,
         pub control_ms: Option<f64>,
         #[serde(flatten)]
-        pub subject: Subject,
+        pub subject: CostSubject,
     }
 
     #[serde(tag = "kind", rename_all_fields = "camelCase")]
-    pub enum Subject {
+    pub enum CostSubject {
         /// A function, with all that it calls.
         Function {
             frame: FrameId,
@@ -133,7 +133,7 @@ impl Functions {
         unprofiled: impl Fn(Stage) -> Option<f64>,
         is_added: &dyn Fn(&Frame) -> bool,
     ) -> Self {
-        let profiled_wait_ms = median(runs.candidate.iter().map(|run| run.wait_ms)).unwrap_or_default();
+        let profiled_wait_ms = median(runs.candidate.iter().map(|sample| sample.wait_ms)).unwrap_or_default();
         let mut found = Self { runs: runs.candidate.len(), profiled_wait_ms, ..Self::default() };
         let charged_ms = median(runs.candidate.iter().map(Charged::total_ms)).unwrap_or_default();
         for stage in Stage::ALL {
@@ -150,9 +150,11 @@ impl Functions {
     fn keep_used(&mut self, all: &Frames) {
         let mut places = vec![None; all.len()];
         let named = self.costs.iter_mut().flat_map(|cost| match &mut cost.subject {
-            Subject::Function { frame, callers, inside } => [frame].into_iter().chain(callers).chain(inside).collect(),
-            Subject::Process { frame, part } => [frame].into_iter().chain(part).collect(),
-            Subject::Loading { .. } => Vec::new(),
+            CostSubject::Function { frame, callers, inside } => {
+                [frame].into_iter().chain(callers).chain(inside).collect()
+            }
+            CostSubject::Process { frame, part } => [frame].into_iter().chain(part).collect(),
+            CostSubject::Loading { .. } => Vec::new(),
         });
         for id in named.chain(self.flames.iter_mut().flat_map(|flame| &mut flame.nodes).map(|node| &mut node.frame)) {
             *id = *places[*id].get_or_insert_with(|| {
@@ -167,7 +169,7 @@ impl NamedCost {
     /// All of it, where there is no control.
     pub fn growth_ms(&self) -> f64 {
         match self.subject {
-            Subject::Loading { is_timed: false, .. } => 0.0,
+            CostSubject::Loading { is_timed: false, .. } => 0.0,
             _ => self.ms - self.control_ms.unwrap_or(0.0),
         }
     }

@@ -10,7 +10,7 @@ use crate::Arms;
 pub(super) fn renamed_as_in_candidate(frames: &Frames, runs: Arms<&[Charged]>) -> Vec<Charged> {
     let times = runs.map(|runs| {
         let mut times = vec![0.0; frames.len()];
-        for ((_, stack), ms) in runs.iter().flat_map(|run| &run.stacks) {
+        for ((_, stack), ms) in runs.iter().flat_map(|sample| &sample.stacks) {
             for &id in stack {
                 times[id] += ms;
             }
@@ -35,13 +35,13 @@ pub(super) fn renamed_as_in_candidate(frames: &Frames, runs: Arms<&[Charged]>) -
     let (gone, new) = (only_in(&times.control, &times.candidate), only_in(&times.candidate, &times.control));
     let pairs = gone.iter().filter_map(|(key, gone)| Some(gone.iter().copied().zip(new.get(key)?.iter().copied())));
     let renamed: HashMap<_, _> = pairs.flatten().collect();
-    let rename = |run: &Charged| {
+    let rename = |sample: &Charged| {
         let mut stacks = BTreeMap::new();
-        for ((stage, stack), ms) in &run.stacks {
+        for ((stage, stack), ms) in &sample.stacks {
             let stack = stack.iter().map(|id| *renamed.get(id).unwrap_or(id)).collect();
             *stacks.entry((*stage, stack)).or_default() += ms;
         }
-        Charged { stacks, loads: run.loads.clone(), ..Charged::default() }
+        Charged { stacks, loads: sample.loads.clone(), ..Charged::default() }
     };
     runs.control.iter().map(rename).collect()
 }

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 
 use super::loading::Loaded;
 use super::table::{Row, Table, Tally};
-use super::{Frame, FrameId, FrameKind, NamedCost, Subject};
+use super::{CostSubject, Frame, FrameId, FrameKind, NamedCost};
 
 const MAX_FUNCTIONS: usize = 8;
 const MAX_CALLERS: usize = 2;
@@ -58,7 +58,7 @@ pub(super) fn costs(table: &Table<'_>, wait_ms: f64, is_added: &dyn Fn(&Frame) -
     }
     let parts = table.tally_by(rest.into_iter().map(|open| (search.part_of_process(open.row), open.row)));
     for ((frame, part), tally) in parts.into_iter().filter(|(_, tally)| tally.is_notable(search.least_ms)) {
-        costs.push(search.cost(&tally, Subject::Process { frame, part }));
+        costs.push(search.cost(&tally, CostSubject::Process { frame, part }));
     }
     costs
 }
@@ -96,7 +96,7 @@ impl<'a> Search<'a> {
         }
     }
 
-    fn cost(&self, tally: &Tally, subject: Subject) -> NamedCost {
+    fn cost(&self, tally: &Tally, subject: CostSubject) -> NamedCost {
         NamedCost { stage: self.table.stage, ms: tally.ms(), control_ms: tally.control_ms(), subject }
     }
 
@@ -119,7 +119,7 @@ impl<'a> Search<'a> {
         let rows: Vec<_> = self.open.extract_if(.., |open| open.names.contains(&frame)).map(|open| open.row).collect();
         let tally = self.table.tally(rows.iter().copied());
         let inside = self.inside(frame, &rows, tally.growth_ms());
-        Some(self.cost(&tally, Subject::Function { frame, callers: self.callers(frame, &rows), inside }))
+        Some(self.cost(&tally, CostSubject::Function { frame, callers: self.callers(frame, &rows), inside }))
     }
 
     fn main_callee(&self, path: &[Candidate]) -> Option<Candidate> {

@@ -32,8 +32,8 @@ impl<'a> Table<'a> {
     pub(super) fn new(frames: &'a Frames, runs: Arms<&'a [Charged]>, stage: Stage, limit_ms: Option<f64>) -> Self {
         let mut rows = BTreeMap::<&[FrameId], Arms<Vec<_>>>::new();
         let mut add = |runs: &'a [Charged], arm: fn(&mut Arms<Times>) -> &mut Times| {
-            for (index, run) in runs.iter().enumerate() {
-                let own = || run.stacks.iter().filter(|((own, _), ms)| *own == stage && **ms > 0.0);
+            for (index, sample) in runs.iter().enumerate() {
+                let own = || sample.stacks.iter().filter(|((own, _), ms)| *own == stage && **ms > 0.0);
                 let scale = limit_ms.map_or(1.0, |limit| (limit / own().map(|(_, ms)| ms).sum::<f64>()).min(1.0));
                 own().for_each(|((_, stack), ms)| arm(rows.entry(stack).or_default()).push((index, ms * scale)));
             }
@@ -83,8 +83,8 @@ impl Row<'_> {
 
 impl Tally {
     pub(super) fn add(&mut self, row: &Row<'_>) {
-        row.times.control.iter().for_each(|&(run, ms)| self.0.control[run] += ms);
-        row.times.candidate.iter().for_each(|&(run, ms)| self.0.candidate[run] += ms);
+        row.times.control.iter().for_each(|&(sample, ms)| self.0.control[sample] += ms);
+        row.times.candidate.iter().for_each(|&(sample, ms)| self.0.candidate[sample] += ms);
     }
 
     pub(super) fn ms(&self) -> f64 {

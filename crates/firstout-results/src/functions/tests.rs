@@ -3,7 +3,7 @@ use std::collections::HashMap;
 use super::*;
 use crate::stats::Random;
 use crate::timeline::{Timeline, TimelineProcess};
-use crate::{ProcessRun, Session};
+use crate::{Sample, Session};
 
 /// `dep:NAME` is a dependency's function, `loader` the module loader, and `NAME@FILE` a function in that file.
 fn frame(frames: &mut Frames, word: &str) -> FrameId {
@@ -38,8 +38,8 @@ fn owned(stacks: &[(&str, f64)]) -> Vec<(String, f64)> {
 
 fn names(found: &Functions) -> Vec<&str> {
     let name = |cost: &NamedCost| match cost.subject {
-        Subject::Function { frame, .. } | Subject::Process { frame, .. } => found.frames[frame].name.whole(),
-        Subject::Loading { .. } => "loading",
+        CostSubject::Function { frame, .. } | CostSubject::Process { frame, .. } => found.frames[frame].name.whole(),
+        CostSubject::Loading { .. } => "loading",
     };
     found.costs.iter().map(name).collect()
 }
@@ -72,7 +72,9 @@ fn the_deepest_function_of_the_agent_that_holds_a_cost_is_named_and_shrunk_to_th
     let found = Functions::of(&frames, &runs, |_| Some(450.0));
     assert_eq!(names(&found), ["loading", "check", "settings", "convert"]);
     assert!((found.costs[1].ms - 160.0).abs() < 10.0, "{:?}", found.costs);
-    let Subject::Function { callers, inside: Some(inside), .. } = &found.costs[1].subject else { panic!("{found:?}") };
+    let CostSubject::Function { callers, inside: Some(inside), .. } = &found.costs[1].subject else {
+        panic!("{found:?}")
+    };
     let name = |id: &FrameId| found.frames[*id].name.whole();
     assert_eq!((callers.iter().map(name).collect(), name(inside)), (vec!["convert", "main"], "compile"));
     assert!((found.flames[0].nodes[0].ms - 450.0).abs() < 0.1);
@@ -127,7 +129,7 @@ fn a_package_that_grew_is_named_by_its_bytes_though_its_time_is_lost_in_noise() 
     let found = Functions::difference(&frames, Arms { control: &control, candidate: &candidate }, &|frame| {
         frame.name.whole() == "added"
     });
-    let Subject::Loading { is_timed: false, packages, .. } = &found.costs[0].subject else { panic!("{found:?}") };
+    let CostSubject::Loading { is_timed: false, packages, .. } = &found.costs[0].subject else { panic!("{found:?}") };
     let packages: Vec<_> = packages.iter().map(|it| (it.name.whole(), it.control_bytes, it.bytes)).collect();
     assert_eq!(packages, [("src/commands/review", Some(100_000), 400_000)]);
 }
@@ -147,7 +149,7 @@ fn charged_beside(helper_busy: [f64; 2]) -> Vec<String> {
     let processes = vec![process(1, "agent", None, agent), process(2, "helper", Some(0), helper)];
     let mut timeline = Timeline { processes, ..Timeline::default() };
     timeline.sampling.ended = 300.0;
-    let run = ProcessRun { sessions: vec![Session { ordinal: 1, ..Session::default() }], ..ProcessRun::default() };
+    let run = Sample { sessions: vec![Session { ordinal: 1, ..Session::default() }], ..Sample::default() };
     let mut frames = Frames::default();
     let stacks = vec![vec![frame(&mut frames, "work")], Vec::new()];
     let track = Track { stacks, samples: vec![(100.0, 0), (250.0, 1), (300.0, 0)], ..Track::default() };

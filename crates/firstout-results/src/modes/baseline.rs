@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::{GateStatus, Mode, Series, failures_by_code, invalidity};
 use crate::stats::{Bootstrap, ITERATIONS, Interval, median};
 use crate::words::{ms, range};
-use crate::{Decision, FailureCode, Metric, Outcome, ProcessRun, Protocol, Variant};
+use crate::{Decision, FailureCode, Metric, Outcome, Protocol, Sample, Variant};
 
 const ABSOLUTE_THRESHOLD_MS: f64 = 25.0;
 const RELATIVE_THRESHOLD: f64 = 0.1;
@@ -13,8 +13,8 @@ const RELATIVE_THRESHOLD: f64 = 0.1;
 stored! {
     pub struct Baseline {
         pub config: BaselineConfig,
-        pub warmup_runs: Vec<ProcessRun>,
-        pub runs: Vec<ProcessRun>,
+        pub warmup_runs: Vec<Sample>,
+        pub runs: Vec<Sample>,
         pub summary: BaselineSummary,
     }
 
@@ -64,7 +64,7 @@ impl Baseline {
 
     fn gate(&self, series: &Series) -> Option<BaselineGate> {
         let metric = Metric::PromptToProviderRequestArrivalMs;
-        let delta = |run: &ProcessRun| Some(run.metric(metric)? - metric.of(run, run.sessions.get(1)?)?);
+        let delta = |sample: &Sample| Some(sample.metric(metric)? - metric.of(sample, sample.sessions.get(1)?)?);
         let deltas: Vec<_> = self.runs.iter().map(delta).collect::<Option<_>>()?;
         let bootstrap = Bootstrap::of(&deltas, self.config.protocol.seed, ITERATIONS)?;
         let cold = series.metric(Metric::PromptToFirstModelOutputMs, 1)?.p50;
@@ -119,15 +119,15 @@ impl Mode for Baseline {
         self.summary = BaselineSummary { series, failures_by_code, decision: BaselineDecision { verdict, gate } };
     }
 
-    fn record(&mut self, run: ProcessRun) {
-        if run.measured { &mut self.runs } else { &mut self.warmup_runs }.push(run);
+    fn record(&mut self, sample: Sample) {
+        if sample.measured { &mut self.runs } else { &mut self.warmup_runs }.push(sample);
     }
 
     fn variants(&self) -> Vec<&Variant> {
         vec![&self.config.variant]
     }
 
-    fn processes(&self) -> Vec<&ProcessRun> {
+    fn processes(&self) -> Vec<&Sample> {
         self.warmup_runs.iter().chain(&self.runs).collect()
     }
 

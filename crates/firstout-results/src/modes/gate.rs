@@ -2,10 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use strum::IntoEnumIterator;
+
 use super::{Design, GateStatus, Mode, Paired};
 use crate::stats::{MATERIAL_MS, OrderSensitivity};
 use crate::words::{count, range, signed};
-use crate::{Arms, Body, Decision, FailureCode, Metric, Outcome, ProcessRun, RealProvider, Timeouts, Variant};
+use crate::{Arms, Body, Decision, FailureCode, Metric, Outcome, RealProvider, Sample, Timeouts, Variant};
 
 /// The metrics that may not get worse at 0 ms dwell.
 const NON_INFERIOR: [Metric; 2] = [Metric::ProcessToSessionReadyMs, Metric::PromptToFirstModelOutputMs];
@@ -20,7 +22,7 @@ stored! {
         pub experiments: BTreeMap<Experiment, String>,
         pub steps: Vec<StepResult>,
         /// The processes that made an experiment invalid.
-        pub failed_runs: Vec<ProcessRun>,
+        pub failed_runs: Vec<Sample>,
         pub summary: GateSummary,
     }
 
@@ -50,6 +52,7 @@ stored! {
 }
 
 stored_words! {
+    #[derive(strum::EnumIter)]
     pub enum Step {
         Baseline,
         NonInferiority,
@@ -93,16 +96,6 @@ impl Experiment {
 }
 
 impl Step {
-    const ALL: [Self; 7] = [
-        Self::Baseline,
-        Self::NonInferiority,
-        Self::Improvement,
-        Self::Diagnostic,
-        Self::Validity,
-        Self::Memory,
-        Self::RealProvider,
-    ];
-
     fn experiments(self) -> &'static [Experiment] {
         match self {
             Self::Baseline => &[Experiment::Baseline],
@@ -191,9 +184,9 @@ impl Check {
 }
 
 /// Requests in the preload window and residual processes, as a count and in words.
-fn faults(runs: &[&ProcessRun]) -> (usize, String) {
-    let early: usize = runs.iter().map(|run| run.preload_window_requests()).sum();
-    let residual: usize = runs.iter().map(|run| run.cleanup.residual_process_count).sum();
+fn faults(runs: &[&Sample]) -> (usize, String) {
+    let early: usize = runs.iter().map(|sample| sample.preload_window_requests()).sum();
+    let residual: usize = runs.iter().map(|sample| sample.cleanup.residual_process_count).sum();
     (
         early + residual,
         format!("{} in the preload window, {}.", count(early, "request"), count(residual, "residual process")),
@@ -228,7 +221,7 @@ fn validity(paired: &Paired) -> Vec<Check> {
 
 /// A real Provider's requests are out of sight, so streaming shows only as an answer that comes in several pieces.
 fn streaming(paired: &Paired) -> Check {
-    let chunks = paired.samples.values(|run| Some(run.sessions.first()?.diagnostics.answer_chunks? as f64));
+    let chunks = paired.samples.values(|sample| Some(sample.sessions.first()?.diagnostics.answer_chunks? as f64));
     let streamed = |arm: fn(&Arms<f64>) -> f64| chunks.iter().filter(|(_, arms)| arm(arms) > 1.0).count();
     let (control, candidate, pairs) = (streamed(|arms| arms.control), streamed(|arms| arms.candidate), chunks.len());
     let figures = format!("Answers that came in several pieces, of {pairs}: control {control}, candidate {candidate}.");
@@ -259,7 +252,8 @@ impl Gate {
     /// Walks the tree as far as the evidence goes. Returns the experiment that it waits for, if any.
     pub fn evaluate(&mut self, evidence: &Evidence) -> Option<Experiment> {
         let mut wanted = None;
-        self.steps = Step::ALL.map(|step| StepResult { step, status: GateStatus::NotRun, checks: Vec::new() }).into();
+        self.steps =
+            Step::iter().map(|step| StepResult { step, status: GateStatus::NotRun, checks: Vec::new() }).collect();
         for result in &mut self.steps {
             for &experiment in result.step.experiments() {
                 let checks = match evidence.get(&experiment) {
@@ -288,7 +282,8 @@ impl Gate {
                 break;
             }
         }
-        self.failed_runs = evidence.values().flat_map(Body::processes).filter(|run| !run.is_valid()).cloned().collect();
+        self.failed_runs =
+            evidence.values().flat_map(Body::processes).filter(|sample| !sample.is_valid()).cloned().collect();
         let decision = if wanted.is_some() { Decision::default() } else { self.decide() };
         self.summary = GateSummary { failures_by_code: super::failures_by_code(&self.failed_runs), decision };
         wanted
@@ -321,13 +316,13 @@ impl Mode for Gate {
     /// The samples are in other files, so [`Gate::evaluate`] keeps the summary current.
     fn summarize(&mut self) {}
 
-    fn record(&mut self, _: ProcessRun) {}
+    fn record(&mut self, _: Sample) {}
 
     fn variants(&self) -> Vec<&Variant> {
         vec![&self.config.variants.control, &self.config.variants.candidate]
     }
 
-    fn processes(&self) -> Vec<&ProcessRun> {
+    fn processes(&self) -> Vec<&Sample> {
         self.failed_runs.iter().collect()
     }
 

@@ -1,7 +1,6 @@
 //! The kinds of run. Each holds its plan and samples, and derives its summary from them.
 
 mod baseline;
-mod exploration;
 mod gate;
 mod mine;
 mod pair;
@@ -9,6 +8,7 @@ mod paired;
 mod profiled;
 mod range;
 mod rss;
+mod scale;
 mod series;
 mod survey;
 mod tune;
@@ -17,12 +17,12 @@ mod tune_mine;
 use std::collections::BTreeMap;
 
 pub use baseline::{Baseline, BaselineGate};
-pub use exploration::{
-    Basis, Budget, BudgetResult, BudgetStatus, Change, ExplorationConfig, Explored, NoWork, SlowStarts, Verdict, Work,
-};
 pub use gate::{Check, Evidence, Experiment, Gate, GateConfig, Step, StepResult};
 pub use mine::{DeclaredPart, Mine, MineConfig, NextLaunch, PartCost, PartKind, PartStatus, ServerStart, Waits};
 pub use pair::{Order, Pair, Pairs, PlannedPair};
+pub use paired::exploration::{
+    Basis, Budget, BudgetResult, BudgetStatus, Change, ExplorationConfig, Explored, NoWork, SlowStarts, Verdict, Work,
+};
 pub use paired::{Design, Paired, PairedConfig, PairedMetric, StageDelta};
 pub use profiled::Profiled;
 pub use range::{NotInstalled, Range, RangeConfig, RangeSummary, StageChange};
@@ -32,19 +32,19 @@ pub use survey::{Survey, TargetSummary};
 pub use tune::{Advice, DeclaredRemedy, Setup, Trial, Tune, TuneConfig};
 pub use tune_mine::{EditState, FileEdit, Launch, RemedyFinding, RemedyTrial, TuneMine, TuneMineConfig};
 
-use crate::{Decision, Failure, FailureCode, Outcome, ProcessRun, Variant};
+use crate::{Decision, Failure, FailureCode, Outcome, Sample, Variant};
 
 pub(crate) trait Mode {
     /// Recomputes the summary from the samples.
     fn summarize(&mut self);
     /// Adds a sample, in the place that it names.
-    fn record(&mut self, run: ProcessRun);
+    fn record(&mut self, sample: Sample);
     /// The pair to take next, if the mode is made of pairs and wants another.
     fn next_pair(&self) -> Option<PlannedPair> {
         None
     }
     fn variants(&self) -> Vec<&Variant>;
-    fn processes(&self) -> Vec<&ProcessRun>;
+    fn processes(&self) -> Vec<&Sample>;
     fn decision(&self) -> &Decision;
 }
 
@@ -111,13 +111,13 @@ impl Mode for Fatal {
         self.summary.decision = Decision::new(Outcome::Invalid, self.failure.message.shared());
     }
 
-    fn record(&mut self, _: ProcessRun) {}
+    fn record(&mut self, _: Sample) {}
 
     fn variants(&self) -> Vec<&Variant> {
         Vec::new()
     }
 
-    fn processes(&self) -> Vec<&ProcessRun> {
+    fn processes(&self) -> Vec<&Sample> {
         Vec::new()
     }
 
@@ -126,17 +126,17 @@ impl Mode for Fatal {
     }
 }
 
-fn failures_by_code<'a>(runs: impl IntoIterator<Item = &'a ProcessRun>) -> BTreeMap<FailureCode, usize> {
+fn failures_by_code<'a>(runs: impl IntoIterator<Item = &'a Sample>) -> BTreeMap<FailureCode, usize> {
     let mut counts = BTreeMap::new();
-    for failure in runs.into_iter().flat_map(ProcessRun::failures) {
+    for failure in runs.into_iter().flat_map(Sample::failures) {
         *counts.entry(failure.code).or_default() += 1;
     }
     counts
 }
 
 /// The decision of a run in which a process failed, or which has not `finished`.
-fn invalidity<'a>(runs: impl IntoIterator<Item = &'a ProcessRun>, finished: bool) -> Option<Decision> {
-    let reasons: Vec<_> = runs.into_iter().filter_map(ProcessRun::invalid_reason).collect();
+fn invalidity<'a>(runs: impl IntoIterator<Item = &'a Sample>, finished: bool) -> Option<Decision> {
+    let reasons: Vec<_> = runs.into_iter().filter_map(Sample::invalid_reason).collect();
     if reasons.is_empty() {
         (!finished).then(Decision::default)
     } else {

@@ -1,7 +1,7 @@
 //! Control and candidate, run back to back or together.
 
 use crate::stats::Distribution;
-use crate::{Arms, ProcessRun, Schedule};
+use crate::{Arms, Sample, Schedule};
 
 stored! {
     #[derive(Default)]
@@ -19,7 +19,7 @@ stored! {
         pub order: Order,
         /// An arm is null if it was not started.
         #[serde(flatten)]
-        pub arms: Arms<Option<ProcessRun>>,
+        pub arms: Arms<Option<Sample>>,
         pub valid: bool,
         pub invalid_reason: Option<String>,
     }
@@ -48,18 +48,18 @@ impl PlannedPair {
     }
 
     /// The record of each arm before it has run, in the pair's order.
-    pub fn blank_runs(self) -> [ProcessRun; 2] {
+    pub fn blank_samples(self) -> [Sample; 2] {
         let mut position = 0;
         self.order.arrange(Arms::default()).map(|(name, ())| {
             position += 1;
-            ProcessRun {
+            Sample {
                 variant: name.into(),
                 sample_index: self.index,
                 pair_index: Some(self.index),
                 order_position: Some(position),
                 measured: self.measured,
                 schedule: self.schedule,
-                ..ProcessRun::default()
+                ..Sample::default()
             }
         })
     }
@@ -86,13 +86,13 @@ impl Pair {
     }
 
     /// Fills the arm whose turn it is.
-    pub fn record(&mut self, run: ProcessRun) {
+    pub fn record(&mut self, sample: Sample) {
         let slots = Arms { control: &mut self.arms.control, candidate: &mut self.arms.candidate };
         if let Some((_, slot)) = self.order.arrange(slots).into_iter().find(|(_, slot)| slot.is_none()) {
-            *slot = Some(run);
+            *slot = Some(sample);
         }
-        let reason = |(name, run): (_, &Option<ProcessRun>)| match run {
-            Some(run) => run.invalid_reason(),
+        let reason = |(name, sample): (_, &Option<Sample>)| match sample {
+            Some(sample) => sample.invalid_reason(),
             None => Some(format!("The {name} was not started.")),
         };
         self.invalid_reason = self.order.arrange(self.arms.as_ref()).into_iter().find_map(reason);
@@ -102,19 +102,19 @@ impl Pair {
 
 impl Pairs {
     /// Takes the next run of a [`PlannedPair`].
-    pub fn record(&mut self, run: ProcessRun) {
-        let list = match (run.measured, run.schedule) {
+    pub fn record(&mut self, sample: Sample) {
+        let list = match (sample.measured, sample.schedule) {
             (false, _) => &mut self.warmups,
             (true, Schedule::InTurn) => &mut self.pairs,
             (true, Schedule::Together) => &mut self.work_pairs,
         };
-        if run.order_position == Some(1) {
+        if sample.order_position == Some(1) {
             let [(control, ()), _] = Arms::default().named();
-            let order = if run.variant == control { Order::ControlFirst } else { Order::CandidateFirst };
+            let order = if sample.variant == control { Order::ControlFirst } else { Order::CandidateFirst };
             list.push(Pair::new(list.len() + 1, order));
         }
         if let Some(pair) = list.last_mut() {
-            pair.record(run);
+            pair.record(sample);
         }
     }
 
@@ -135,8 +135,8 @@ impl Pairs {
     }
 
     /// Within each schedule, in the order in which they ran.
-    pub fn processes(&self) -> impl Iterator<Item = &ProcessRun> {
-        self.all().flat_map(|pair| pair.order.arrange(pair.arms.as_ref())).filter_map(|(_, run)| run.as_ref())
+    pub fn processes(&self) -> impl Iterator<Item = &Sample> {
+        self.all().flat_map(|pair| pair.order.arrange(pair.arms.as_ref())).filter_map(|(_, sample)| sample.as_ref())
     }
 
     pub fn all_valid(&self) -> bool {
@@ -148,11 +148,11 @@ impl Pairs {
         self.pairs.iter().filter(|pair| pair.valid).count()
     }
 
-    pub fn values(&self, figure: impl Fn(&ProcessRun) -> Option<f64>) -> Vec<(Order, Arms<f64>)> {
+    pub fn values(&self, figure: impl Fn(&Sample) -> Option<f64>) -> Vec<(Order, Arms<f64>)> {
         values(&self.pairs, figure)
     }
 
-    pub fn deltas(&self, figure: impl Fn(&ProcessRun) -> Option<f64>) -> Vec<f64> {
+    pub fn deltas(&self, figure: impl Fn(&Sample) -> Option<f64>) -> Vec<f64> {
         self.values(figure).iter().map(|(_, arms)| arms.delta()).collect()
     }
 }
@@ -165,9 +165,9 @@ impl Arms<f64> {
 }
 
 /// One figure of both arms, for each valid pair that has it.
-pub(super) fn values(pairs: &[Pair], figure: impl Fn(&ProcessRun) -> Option<f64>) -> Vec<(Order, Arms<f64>)> {
+pub(super) fn values(pairs: &[Pair], figure: impl Fn(&Sample) -> Option<f64>) -> Vec<(Order, Arms<f64>)> {
     let both = |pair: &Pair| {
-        let Arms { control, candidate } = pair.arms.as_ref().map(|run| figure(run.as_ref()?));
+        let Arms { control, candidate } = pair.arms.as_ref().map(|sample| figure(sample.as_ref()?));
         Some((pair.order, Arms { control: control?, candidate: candidate? }))
     };
     pairs.iter().filter(|pair| pair.valid).filter_map(both).collect()

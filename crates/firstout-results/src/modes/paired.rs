@@ -1,8 +1,10 @@
 //! `compare`: is the candidate faster than the control, and in which stage?
 
+pub(super) mod exploration;
+
 use std::collections::BTreeMap;
 
-use super::exploration::{Exploration, ExplorationConfig, Explored};
+use self::exploration::{Exploration, ExplorationConfig, Explored};
 use super::pair::distributions;
 use super::series::session_key;
 use super::{Mode, Order, Pairs, PlannedPair, failures_by_code, invalidity};
@@ -11,7 +13,7 @@ use crate::stats::{
     self, ALPHA, Bootstrap, Distribution, Finding, Interval, MATERIAL_MS, OrderSensitivity, Random, median,
 };
 use crate::words::{ms, range, signed};
-use crate::{Arms, Decision, FailureCode, Metric, Outcome, ProcessRun, Protocol, Schedule, Stage, Variant};
+use crate::{Arms, Decision, FailureCode, Metric, Outcome, Protocol, Sample, Schedule, Stage, Variant};
 
 /// A formal run with fewer pairs is a diagnostic, and decides nothing.
 const DECIDING_PAIRS: usize = 30;
@@ -188,7 +190,7 @@ impl Paired {
 
     fn is_finished(&self) -> bool {
         let decided = || {
-            let deltas = self.samples.deltas(|run| run.metric(self.config.primary_metric));
+            let deltas = self.samples.deltas(|sample| sample.metric(self.config.primary_metric));
             let is_missing = deltas.len() < self.samples.valid_count();
             let interval = stats::confidence_sequence(&deltas, ALPHA);
             // A small median whose interval still reaches a material difference may yet turn out to be one.
@@ -201,7 +203,7 @@ impl Paired {
     }
 
     pub fn compare_metric(&self, metric: Metric) -> Option<PairedMetric> {
-        let values = self.samples.values(|run| run.metric(metric));
+        let values = self.samples.values(|sample| sample.metric(metric));
         let deltas_where = |wanted: fn(Order) -> bool| -> Vec<_> {
             values.iter().filter(|(order, _)| wanted(*order)).map(|(_, arms)| arms.delta()).collect()
         };
@@ -239,7 +241,7 @@ impl Paired {
 
     /// Bonferroni's correction shares the chance of a false claim among the stages.
     pub fn compare_stages(&self) -> BTreeMap<Stage, StageDelta> {
-        let figure = |stage: Stage| move |run: &ProcessRun| stage.of(run, run.sessions.first()?);
+        let figure = |stage: Stage| move |sample: &Sample| stage.of(sample, sample.sessions.first()?);
         let present = |stage| Some((stage, distributions(&self.samples.values(figure(stage)))?));
         let stages: Vec<_> = Stage::ALL.into_iter().filter_map(present).collect();
         let alpha = ALPHA / stages.len() as f64;
@@ -352,8 +354,8 @@ impl Mode for Paired {
         };
     }
 
-    fn record(&mut self, run: ProcessRun) {
-        self.samples.record(run);
+    fn record(&mut self, sample: Sample) {
+        self.samples.record(sample);
     }
 
     fn next_pair(&self) -> Option<PlannedPair> {
@@ -364,7 +366,7 @@ impl Mode for Paired {
         vec![&self.config.variants.control, &self.config.variants.candidate]
     }
 
-    fn processes(&self) -> Vec<&ProcessRun> {
+    fn processes(&self) -> Vec<&Sample> {
         self.samples.processes().collect()
     }
 

@@ -6,14 +6,14 @@ use super::{Mode, failures_by_code, invalidity};
 use crate::functions::Functions;
 use crate::stats::median;
 use crate::timeline::{Cost, Timeline};
-use crate::{Arms, Decision, FailureCode, Metric, Outcome, ProcessRun, Protocol, Variant, words};
+use crate::{Arms, Decision, FailureCode, Metric, Outcome, Protocol, Sample, Variant, words};
 
 stored! {
     pub struct Profiled {
         pub config: ProfiledConfig,
-        pub warmup_runs: Vec<ProcessRun>,
+        pub warmup_runs: Vec<Sample>,
         /// The starts with no profiler in them. The timeline shows the first. A warm-up that fails takes its place.
-        pub runs: Vec<ProcessRun>,
+        pub runs: Vec<Sample>,
         pub timeline: Option<Timeline>,
         /// From further starts, under profilers. Null if there were none.
         #[serde(default)]
@@ -50,17 +50,17 @@ impl Profiled {
     }
 
     /// The median of a figure over each arm's unprofiled starts. `None` without a control.
-    pub fn medians(&self, figure: impl Fn(&ProcessRun) -> Option<f64>) -> Option<Arms<f64>> {
+    pub fn medians(&self, figure: impl Fn(&Sample) -> Option<f64>) -> Option<Arms<f64>> {
         self.config.control.as_ref()?;
         let [control, candidate] = Arms::default().named().map(|(arm, ())| {
-            median(self.runs.iter().filter(|run| run.variant == arm && run.is_valid()).filter_map(&figure))
+            median(self.runs.iter().filter(|sample| sample.variant == arm && sample.is_valid()).filter_map(&figure))
         });
         Some(Arms { control: control?, candidate: candidate? })
     }
 
     fn reason(&self, wait_ms: f64) -> String {
         let name = &self.config.variant.name;
-        match self.config.control.as_ref().zip(self.medians(|run| run.metric(Metric::PRIMARY))) {
+        match self.config.control.as_ref().zip(self.medians(|sample| sample.metric(Metric::PRIMARY))) {
             None => format!("{name} took {} from spawn to first output.", words::ms(wait_ms)),
             Some((control, ms)) => format!(
                 "{name} took {} from spawn to first output, and its control {} took {}.",
@@ -71,7 +71,7 @@ impl Profiled {
         }
     }
 
-    pub fn shown(&self) -> Option<(&ProcessRun, &Timeline)> {
+    pub fn shown(&self) -> Option<(&Sample, &Timeline)> {
         self.runs.first().zip(self.timeline.as_ref())
     }
 }
@@ -80,10 +80,10 @@ impl Mode for Profiled {
     fn summarize(&mut self) {
         let mut summary =
             ProfiledSummary { failures_by_code: failures_by_code(self.processes()), ..Default::default() };
-        if let Some((run, timeline)) = self.shown() {
-            summary.wait_ms = timeline.stages(run).last().map_or(0.0, |last| last.to);
-            summary.answering_process = timeline.answering_process(run);
-            summary.costs = timeline.costs(run, summary.wait_ms);
+        if let Some((sample, timeline)) = self.shown() {
+            summary.wait_ms = timeline.stages(sample).last().map_or(0.0, |last| last.to);
+            summary.answering_process = timeline.answering_process(sample);
+            summary.costs = timeline.costs(sample, summary.wait_ms);
         }
         let reason = self.reason(summary.wait_ms);
         summary.decision =
@@ -91,15 +91,15 @@ impl Mode for Profiled {
         self.summary = summary;
     }
 
-    fn record(&mut self, run: ProcessRun) {
-        if run.measured || !run.is_valid() { &mut self.runs } else { &mut self.warmup_runs }.push(run);
+    fn record(&mut self, sample: Sample) {
+        if sample.measured || !sample.is_valid() { &mut self.runs } else { &mut self.warmup_runs }.push(sample);
     }
 
     fn variants(&self) -> Vec<&Variant> {
         self.config.control.iter().chain([&self.config.variant]).collect()
     }
 
-    fn processes(&self) -> Vec<&ProcessRun> {
+    fn processes(&self) -> Vec<&Sample> {
         self.warmup_runs.iter().chain(&self.runs).collect()
     }
 

@@ -6,7 +6,7 @@ use super::pair::distributions;
 use super::{GateStatus, Mode, Order, Pairs, PlannedPair, failures_by_code, invalidity};
 use crate::stats::{Bootstrap, Distribution, ITERATIONS};
 use crate::words::{mebibytes, signed};
-use crate::{Arms, Decision, FailureCode, Outcome, ProcessRun, Protocol, Resources, Variant};
+use crate::{Arms, Decision, FailureCode, Outcome, Protocol, Resources, Sample, Variant};
 
 const SESSION_COUNTS: [usize; 3] = [1, 4, 16];
 const SINGLE_SESSION_LIMIT_MIB: f64 = 10.0;
@@ -91,7 +91,7 @@ impl Rss {
 
     fn level(&self, index: usize) -> Option<MemoryLevel> {
         let arms = |bytes: fn(&Resources) -> Option<u64>| {
-            let values = self.samples.values(|run| run.resources.get(index).and_then(bytes).map(mebibytes));
+            let values = self.samples.values(|sample| sample.resources.get(index).and_then(bytes).map(mebibytes));
             distributions(&values)
         };
         let (rss_mib, pss_mib) = (arms(|reading| reading.rss_bytes)?, arms(|reading| reading.pss_bytes));
@@ -103,8 +103,11 @@ impl Rss {
         let added = last.sessions.checked_sub(first.sessions)? as f64;
         let figure =
             |one: f64, many: f64| if kind == MemoryGateKind::SingleSession { one } else { (many - one) / added };
-        let of_run = |run: &ProcessRun| {
-            Some(figure(mebibytes(run.resources.first()?.rss_bytes?), mebibytes(run.resources.last()?.rss_bytes?)))
+        let of_run = |sample: &Sample| {
+            Some(figure(
+                mebibytes(sample.resources.first()?.rss_bytes?),
+                mebibytes(sample.resources.last()?.rss_bytes?),
+            ))
         };
         let gap = |level: &MemoryLevel| level.rss_mib.candidate.p50 - level.rss_mib.control.p50;
         let delta_mib = figure(gap(first), gap(last));
@@ -131,7 +134,7 @@ impl Mode for Rss {
     fn summarize(&mut self) {
         let valid_pairs = self.samples.valid_count();
         let invalid = invalidity(self.samples.processes(), valid_pairs == self.config.measured_pairs);
-        let readings = self.samples.processes().filter(|run| run.measured).flat_map(|run| &run.resources);
+        let readings = self.samples.processes().filter(|sample| sample.measured).flat_map(|sample| &sample.resources);
         let unsettled_readings = readings.filter(|reading| reading.settled == Some(false)).count();
         let levels: Vec<_> = (0..SESSION_COUNTS.len()).filter_map(|index| self.level(index)).collect();
         let kinds = [MemoryGateKind::SingleSession, MemoryGateKind::GrowthPerSession].into_iter();
@@ -163,8 +166,8 @@ impl Mode for Rss {
         };
     }
 
-    fn record(&mut self, run: ProcessRun) {
-        self.samples.record(run);
+    fn record(&mut self, sample: Sample) {
+        self.samples.record(sample);
     }
 
     fn next_pair(&self) -> Option<PlannedPair> {
@@ -177,7 +180,7 @@ impl Mode for Rss {
         vec![&self.config.variants.control, &self.config.variants.candidate]
     }
 
-    fn processes(&self) -> Vec<&ProcessRun> {
+    fn processes(&self) -> Vec<&Sample> {
         self.samples.processes().collect()
     }
 

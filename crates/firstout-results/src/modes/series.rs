@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::stats::Distribution;
-use crate::{Metric, ProcessRun, Session, Stage};
+use crate::{Metric, Sample, Session, Stage};
 
 stored! {
     /// Failed processes count here and contribute no figure.
@@ -25,11 +25,12 @@ stored! {
 }
 
 impl Series {
-    pub(super) fn of(expected_runs: usize, runs: &[&ProcessRun]) -> Self {
-        let valid: Vec<_> = runs.iter().copied().filter(|run| run.is_valid()).collect();
+    pub(super) fn of(expected_runs: usize, runs: &[&Sample]) -> Self {
+        let valid: Vec<_> = runs.iter().copied().filter(|sample| sample.is_valid()).collect();
         let metric =
-            |metric: Metric| Some((metric, MetricSummary::of(&valid, |run, session| metric.of(run, session))?));
-        let stage = |stage: Stage| Some((stage, MetricSummary::of(&valid, |run, session| stage.of(run, session))?));
+            |metric: Metric| Some((metric, MetricSummary::of(&valid, |sample, session| metric.of(sample, session))?));
+        let stage =
+            |stage: Stage| Some((stage, MetricSummary::of(&valid, |sample, session| stage.of(sample, session))?));
         Self {
             expected_runs,
             successful_runs: valid.len(),
@@ -46,10 +47,12 @@ impl Series {
 }
 
 impl MetricSummary {
-    fn of(runs: &[&ProcessRun], value: impl Fn(&ProcessRun, &Session) -> Option<f64>) -> Option<Self> {
+    fn of(runs: &[&Sample], value: impl Fn(&Sample, &Session) -> Option<f64>) -> Option<Self> {
         let mut by_session = BTreeMap::<_, Vec<_>>::new();
-        for (run, session) in runs.iter().flat_map(|run| run.sessions.iter().map(move |session| (run, session))) {
-            by_session.entry(session_key(session.ordinal)).or_default().extend(value(run, session));
+        for (sample, session) in
+            runs.iter().flat_map(|sample| sample.sessions.iter().map(move |session| (sample, session)))
+        {
+            by_session.entry(session_key(session.ordinal)).or_default().extend(value(sample, session));
         }
         Some(Self {
             all: Distribution::of(by_session.values().flatten().copied())?,

@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 
 use super::{Mode, Series, failures_by_code, invalidity};
 use crate::stats::Distribution;
-use crate::{Decision, FailureCode, Outcome, ProcessRun, Protocol, REDACTED, Resources, Variant, words};
+use crate::{Decision, FailureCode, Outcome, Protocol, REDACTED, Resources, Sample, Variant, words};
 
 stored! {
     pub struct Survey {
         pub config: SurveyConfig,
-        pub warmup_runs: Vec<ProcessRun>,
-        pub runs: Vec<ProcessRun>,
+        pub warmup_runs: Vec<Sample>,
+        pub runs: Vec<Sample>,
         pub summary: SurveySummary,
     }
 
@@ -57,15 +57,17 @@ impl Survey {
     }
 
     fn summarize_target(&self, variant: &Variant) -> TargetSummary {
-        let runs: Vec<_> = self.runs.iter().filter(|run| run.variant == variant.name).collect();
+        let runs: Vec<_> = self.runs.iter().filter(|sample| sample.variant == variant.name).collect();
         let resource = |figure: fn(&Resources) -> Option<f64>| {
             Distribution::of(
-                runs.iter().filter(|run| run.is_valid()).filter_map(|run| run.resources.first().and_then(figure)),
+                runs.iter()
+                    .filter(|sample| sample.is_valid())
+                    .filter_map(|sample| sample.resources.first().and_then(figure)),
             )
         };
         let own_word = runs
             .iter()
-            .find_map(|run| run.diagnostics.agent_version.as_ref())
+            .find_map(|sample| sample.diagnostics.agent_version.as_ref())
             .filter(|version| version.shared() != REDACTED);
         TargetSummary {
             variant: variant.name.clone(),
@@ -81,7 +83,7 @@ impl Survey {
 impl Mode for Survey {
     fn summarize(&mut self) {
         let expected_runs = self.config.measured_runs.saturating_mul(self.config.variants.len());
-        let successful_runs = self.runs.iter().filter(|run| run.is_valid()).count();
+        let successful_runs = self.runs.iter().filter(|sample| sample.is_valid()).count();
         let measured = || {
             let reason = format!("{successful_runs} of {} valid.", words::count(expected_runs, "process"));
             Decision::new(Outcome::Measured, reason)
@@ -96,15 +98,15 @@ impl Mode for Survey {
         };
     }
 
-    fn record(&mut self, run: ProcessRun) {
-        if run.measured { &mut self.runs } else { &mut self.warmup_runs }.push(run);
+    fn record(&mut self, sample: Sample) {
+        if sample.measured { &mut self.runs } else { &mut self.warmup_runs }.push(sample);
     }
 
     fn variants(&self) -> Vec<&Variant> {
         self.config.variants.iter().collect()
     }
 
-    fn processes(&self) -> Vec<&ProcessRun> {
+    fn processes(&self) -> Vec<&Sample> {
         self.warmup_runs.iter().chain(&self.runs).collect()
     }
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::{Mode, Paired, PairedMetric, PlannedPair, failures_by_code};
 use crate::stats::median;
 use crate::words::{ms, number};
-use crate::{Decision, FailureCode, Metric, Outcome, ProcessRun, Text, Variant};
+use crate::{Decision, FailureCode, Metric, Outcome, Sample, Text, Variant};
 
 /// A combination is advised unless it leaves this many times the share of the wait that another trial leaves.
 /// Trials run one after another, so smaller gaps between them are drift.
@@ -77,7 +77,7 @@ impl Trial {
     }
 
     pub fn has_failed(&self) -> bool {
-        self.comparison.samples.processes().any(|run| !run.is_valid())
+        self.comparison.samples.processes().any(|sample| !sample.is_valid())
     }
 
     pub fn total(&self) -> Option<PairedMetric> {
@@ -94,7 +94,7 @@ impl Trial {
     /// The median proportional set size of the waiting spare.
     pub fn spare_bytes(&self) -> Option<f64> {
         let candidates = self.comparison.samples.pairs.iter().filter_map(|pair| pair.arms.candidate.as_ref());
-        let idle = candidates.flat_map(|run| &run.resources).filter(|reading| reading.sessions == 0);
+        let idle = candidates.flat_map(|sample| &sample.resources).filter(|reading| reading.sessions == 0);
         median(idle.filter_map(|reading| Some(reading.pss_bytes? as f64)))
     }
 
@@ -103,8 +103,8 @@ impl Trial {
     fn control_failure(&self) -> Option<String> {
         let samples = &self.comparison.samples;
         let controls = samples.warmups.iter().chain(&samples.pairs).filter_map(|pair| pair.arms.control.as_ref());
-        let unended = samples.processes().filter(|run| run.diagnostics.deferred_temp_root.is_some());
-        controls.chain(unended).find_map(ProcessRun::invalid_reason)
+        let unended = samples.processes().filter(|sample| sample.diagnostics.deferred_temp_root.is_some());
+        controls.chain(unended).find_map(Sample::invalid_reason)
     }
 }
 
@@ -177,13 +177,9 @@ impl Setup {
         let variables = self.env.iter().map(|(name, value)| format!("{name}={}", read(value)));
         let prefix = (!self.env.is_empty()).then(|| "env".to_owned());
         let words = prefix.into_iter().chain(variables).chain(self.command.iter().map(&read));
-        words.map(|word| quoted(&word)).collect::<Vec<_>>().join(" ")
+        let words: Vec<_> = words.collect();
+        shlex::Quoter::new().allow_nul(true).join(words.iter().map(String::as_str)).expect("only a NUL is refused")
     }
-}
-
-fn quoted(word: &str) -> String {
-    let is_plain = !word.is_empty() && word.chars().all(|it| it.is_ascii_alphanumeric() || "_-./=@:,+".contains(it));
-    if is_plain { word.into() } else { format!("'{}'", word.replace('\'', r"'\''")) }
 }
 
 impl Mode for Tune {
@@ -199,9 +195,9 @@ impl Mode for Tune {
     }
 
     /// Its pairs are those of its latest trial.
-    fn record(&mut self, run: ProcessRun) {
+    fn record(&mut self, sample: Sample) {
         if let Some(trial) = self.trials.last_mut() {
-            trial.comparison.record(run);
+            trial.comparison.record(sample);
         }
     }
 
@@ -213,7 +209,7 @@ impl Mode for Tune {
         vec![&self.config.variant]
     }
 
-    fn processes(&self) -> Vec<&ProcessRun> {
+    fn processes(&self) -> Vec<&Sample> {
         self.trials.iter().flat_map(|trial| trial.comparison.processes()).collect()
     }
 

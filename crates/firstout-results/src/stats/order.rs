@@ -1,7 +1,6 @@
 //! Whether a result depends on which arm ran first.
 
 use super::median;
-use crate::words::signed;
 
 pub const ORDER_THRESHOLD_MS: f64 = 10.0;
 /// The standard normal's two-sided 5% point.
@@ -30,16 +29,6 @@ impl OrderSensitivity {
             }),
             gap_exceeds_noise: mann_whitney_rejects(ab, ba),
         }
-    }
-
-    pub(crate) fn in_words(self) -> String {
-        let [ab, ba] = [self.ab_median_delta_ms, self.ba_median_delta_ms].map(|ms| signed(ms.unwrap_or_default()));
-        let reading = if self.gap_exceeds_noise {
-            "That gap exceeds noise (Mann-Whitney, 5%), so one run affects the next."
-        } else {
-            "Noise can explain that gap (Mann-Whitney, 5%); only --formal applies this rule."
-        };
-        format!("The delta is {ab} ms with the control first and {ba} ms with it second. {reading}")
     }
 }
 

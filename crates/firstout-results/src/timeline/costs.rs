@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{StageSpan, Timeline, Usage};
-use crate::{ProcessRun, Stage};
+use crate::{Sample, Stage};
 
 /// A stage is judged in this many slices, which bounds the work however many readings there are.
 const SLICES: u32 = 2_000;
@@ -44,10 +44,10 @@ struct Account {
 
 impl Timeline {
     /// The costs of the wait up to `until`, largest first.
-    pub fn costs(&self, run: &ProcessRun, until: f64) -> Vec<Cost> {
+    pub fn costs(&self, sample: &Sample, until: f64) -> Vec<Cost> {
         let mut accounts = BTreeMap::<_, Account>::new();
         let mut last_busy = vec![f64::NEG_INFINITY; self.processes.len()];
-        for span in self.stages(run).into_iter().filter(|span| span.from < until) {
+        for span in self.stages(sample).into_iter().filter(|span| span.from < until) {
             let width = (span.to.min(until) - span.from) / f64::from(SLICES);
             for from in (0..SLICES).map(|slice| span.from + f64::from(slice) * width) {
                 let middle = from + width / 2.0;
@@ -62,7 +62,7 @@ impl Timeline {
                         last_busy[index] = middle;
                         Holder::Process(index)
                     }
-                    None => self.awaited(run, span, middle, &alive, &last_busy),
+                    None => self.awaited(sample, span, middle, &alive, &last_busy),
                 };
                 let used = if let Holder::Process(index) = holder { usage(index) } else { Usage::default() };
                 accounts.entry((span.stage, holder)).or_default().charge(width, used, busiest.is_some());
@@ -75,8 +75,8 @@ impl Timeline {
     }
 
     /// The likeliest reason for a moment in which nothing is busy.
-    fn awaited(&self, run: &ProcessRun, span: StageSpan, now: f64, alive: &[usize], last_busy: &[f64]) -> Holder {
-        let side_request = run.side_request_at(now);
+    fn awaited(&self, sample: &Sample, span: StageSpan, now: f64, alive: &[usize], last_busy: &[f64]) -> Holder {
+        let side_request = sample.side_request_at(now);
         let began = |index: usize| self.processes[index].began;
         let newcomer = || highest(alive.iter().copied().filter(|&index| began(index) >= span.from), began);
         let process = || newcomer().or_else(|| highest(alive.iter().copied(), |index| last_busy[index]));
@@ -127,11 +127,11 @@ mod tests {
     }
 
     /// A sample that got through as many stages as there are `ends`, and was over at 1000 ms.
-    fn sample(ends: &[f64], processes: Vec<TimelineProcess>) -> (ProcessRun, Timeline) {
-        let (mut run, mut session) = (ProcessRun::default(), Session { ordinal: 1, ..Session::default() });
+    fn sample(ends: &[f64], processes: Vec<TimelineProcess>) -> (Sample, Timeline) {
+        let (mut sample, mut session) = (Sample::default(), Session { ordinal: 1, ..Session::default() });
         let at = &mut session.timestamps;
         let slots = [
-            &mut run.timestamps.daemon_ready,
+            &mut sample.timestamps.daemon_ready,
             &mut at.session_ready,
             &mut at.prompt_start,
             &mut at.provider_request_arrival,
@@ -139,14 +139,14 @@ mod tests {
             &mut at.first_model_output,
         ];
         slots.into_iter().zip(ends).for_each(|(slot, &end)| *slot = Some(end));
-        run.sessions.push(session);
+        sample.sessions.push(session);
         let sampling = Sampling { ended: 1000.0, ..Sampling::default() };
-        (run, Timeline { processes, sampling, ..Timeline::default() })
+        (sample, Timeline { processes, sampling, ..Timeline::default() })
     }
 
-    fn ranked((run, timeline): &(ProcessRun, Timeline)) -> Vec<String> {
+    fn ranked((sample, timeline): &(Sample, Timeline)) -> Vec<String> {
         let line = |cost: &Cost| format!("{:?} {:?} {:.0}/{:.0}", cost.stage, cost.holder, cost.computing_ms, cost.ms);
-        timeline.costs(run, f64::INFINITY).iter().map(line).collect()
+        timeline.costs(sample, f64::INFINITY).iter().map(line).collect()
     }
 
     #[test]
@@ -200,8 +200,8 @@ mod tests {
                 times.sort_by(f64::total_cmp);
                 process(times[0], Some(times[3]), [times[1], times[2]])
             });
-            let (run, timeline) = sample(&ends, processes.collect());
-            let costs = timeline.costs(&run, f64::INFINITY);
+            let (sample, timeline) = sample(&ends, processes.collect());
+            let costs = timeline.costs(&sample, f64::INFINITY);
             let total: f64 = costs.iter().map(|cost| cost.ms).sum();
             prop_assert!((total - ends.get(5).unwrap_or(&1000.0)).abs() < 0.1);
             prop_assert!(costs.iter().all(|cost| cost.computing_ms + cost.queued_ms <= cost.ms + 0.01));

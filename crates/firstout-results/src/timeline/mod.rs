@@ -7,7 +7,7 @@ use std::collections::HashMap;
 
 pub use costs::{Cost, Holder};
 
-use crate::{Milestone, ProcessRun, ProviderRequest, RequestRole, Session, Stage, Text};
+use crate::{Milestone, ProviderRequest, RequestRole, Sample, Session, Stage, Text};
 
 /// The share of a stretch that a process must compute or queue to count as busy. Timers and idle threads stay below it.
 const BUSY_SHARE: f64 = 0.25;
@@ -100,9 +100,9 @@ impl TimelineProcess {
 
 impl Timeline {
     /// The consecutive stages of the wait. In a sample with no output, the last one runs until the failure.
-    pub fn stages(&self, run: &ProcessRun) -> Vec<StageSpan> {
+    pub fn stages(&self, sample: &Sample) -> Vec<StageSpan> {
         let unopened = Session { ordinal: 1, ..Session::default() };
-        let at = |milestone: Milestone| milestone.wall_ms(run, run.sessions.first().unwrap_or(&unopened));
+        let at = |milestone: Milestone| milestone.wall_ms(sample, sample.sessions.first().unwrap_or(&unopened));
         let ends = Stage::ALL.into_iter().filter(|stage| *stage != Stage::Answer).map(|stage| (stage, at(stage.end())));
         let last = at(Milestone::FirstOutput).unwrap_or(self.sampling.ended).max(0.0);
         let mut from = 0.0;
@@ -157,7 +157,7 @@ impl Timeline {
     }
 }
 
-impl ProcessRun {
+impl Sample {
     /// The index of a side request that is under way.
     pub(crate) fn side_request_at(&self, time: f64) -> Option<usize> {
         self.provider_requests.iter().position(|request| {

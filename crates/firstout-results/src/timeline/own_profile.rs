@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 use firstout_profile::{Field, Profile};
 
 use super::Timeline;
-use crate::ProcessRun;
+use crate::Sample;
 
 #[derive(Debug, Clone, Copy)]
 pub struct PlacedPhase {
@@ -22,9 +22,9 @@ impl Timeline {
     }
 
     /// Each valid duration, followed by its parts, which are laid end to end. The total ends at the response.
-    pub fn own_phases(&self, run: &ProcessRun) -> Vec<PlacedPhase> {
+    pub fn own_phases(&self, sample: &Sample) -> Vec<PlacedPhase> {
         let mut placed = Vec::new();
-        if let Some((profile, received)) = self.own_profile().zip(run.timestamps.daemon_ready) {
+        if let Some((profile, received)) = self.own_profile().zip(sample.timestamps.daemon_ready) {
             let built = received - self.response_transport_ms.unwrap_or(0.0);
             let from = built - length(&profile, Field::ProcessToResponse);
             place(&profile, Field::ProcessToResponse, 0, from, &mut placed);
@@ -33,8 +33,8 @@ impl Timeline {
     }
 
     /// Of the processes alive at the `initialize` response, the one that began nearest to where the profile begins.
-    pub fn answering_process(&self, run: &ProcessRun) -> Option<usize> {
-        let (begins, received) = (self.own_phases(run).first()?.from, run.timestamps.daemon_ready?);
+    pub fn answering_process(&self, sample: &Sample) -> Option<usize> {
+        let (begins, received) = (self.own_phases(sample).first()?.from, sample.timestamps.daemon_ready?);
         let misfit = |&index: &usize| {
             // A profile may count from anywhere between the fork and the last `exec`, but not from before the fork.
             let (forked, began) = (self.forked_at(index), self.processes[index].began);
@@ -88,9 +88,9 @@ mod tests {
             sampling: Sampling { longest_gap_ms: 3.0, ..Sampling::default() },
             ..Timeline::default()
         };
-        let mut run = ProcessRun::default();
-        run.timestamps.daemon_ready = Some(1000.0);
-        timeline.answering_process(&run)
+        let mut sample = Sample::default();
+        sample.timestamps.daemon_ready = Some(1000.0);
+        timeline.answering_process(&sample)
     }
 
     #[test]

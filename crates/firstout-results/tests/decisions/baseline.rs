@@ -1,6 +1,6 @@
 use firstout_results::{Body, FailureCode, Metric, Outcome};
 
-use crate::invented::{USUAL, artifact, baseline, failed, run, shifted};
+use crate::invented::{USUAL, artifact, baseline, failed, sample_of, shifted};
 
 #[test]
 fn either_threshold_passes_the_gate() {
@@ -34,7 +34,7 @@ fn one_failed_or_missing_process_invalidates_it() {
 #[test]
 fn an_impossible_timing_becomes_null_and_fails_the_sample() {
     for delivery in [-1.0, f64::NAN] {
-        let mut sample = run("old", &[shifted(5, delivery - 5.0)]);
+        let mut sample = sample_of("old", &[shifted(5, delivery - 5.0)]);
         sample.derive_metrics();
         assert_eq!(sample.failure.map(|failure| failure.code), Some(FailureCode::HarnessError));
         assert_eq!(sample.sessions[0].timings[&Metric::ProviderReadyToFirstModelOutputMs], None);
@@ -43,7 +43,7 @@ fn an_impossible_timing_becomes_null_and_fails_the_sample() {
 
 #[test]
 fn the_answer_metric_and_those_of_other_transports_may_be_null_and_first_output_may_not() {
-    let (mut no_answer, mut no_output) = (run("old", &[USUAL]), run("old", &[USUAL]));
+    let (mut no_answer, mut no_output) = (sample_of("old", &[USUAL]), sample_of("old", &[USUAL]));
     no_answer.sessions[0].timestamps.first_answer_text = None;
     no_output.sessions[0].timestamps.first_model_output = None;
     no_answer.derive_metrics();

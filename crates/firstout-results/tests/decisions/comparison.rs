@@ -2,7 +2,9 @@ use firstout_results::modes::{Order, Paired, PairedConfig, PlannedPair};
 use firstout_results::stats::Finding;
 use firstout_results::{Artifact, Body, ExitCode, FailureCode, Metric, Outcome, Stage};
 
-use crate::invented::{USUAL, artifact, comparison, failed, protocol, run, sample_pairs, shifted, variants, wide};
+use crate::invented::{
+    USUAL, artifact, comparison, failed, protocol, sample_of, sample_pairs, shifted, variants, wide,
+};
 
 fn paired(artifact: &Artifact) -> &Paired {
     let Body::Paired(paired) = &artifact.body else { panic!("not a comparison") };
@@ -53,7 +55,7 @@ fn a_gain_in_one_stage_is_named_while_noise_hides_the_total() {
 fn an_invalid_pair_is_kept_stops_the_run_and_gives_no_figure() {
     let take = |arm: &str, pair: &PlannedPair| match (arm, pair.index) {
         ("candidate", 4) => failed(arm, FailureCode::TurnError),
-        _ => run(arm, &[USUAL]),
+        _ => sample_of(arm, &[USUAL]),
     };
     let result = artifact(Body::Paired(sample_pairs(PairedConfig::formal(protocol(0), variants(), 30), take)));
     let Paired { samples, summary, .. } = paired(&result);
@@ -73,7 +75,7 @@ fn a_trial_of_tune_stops_once_its_metric_is_decided() {
         let take = |arm: &str, pair: &PlannedPair| {
             let mut stages = shifted(3, by);
             stages[0] += if pair.index.is_multiple_of(2) { noise } else { -noise };
-            run(arm, &[if arm == "control" { USUAL } else { stages }])
+            sample_of(arm, &[if arm == "control" { USUAL } else { stages }])
         };
         let config = PairedConfig::formal(protocol(7), variants(), 20).exploring(metric, 0x1234_5678);
         let result = artifact(Body::Paired(sample_pairs(config, take)));

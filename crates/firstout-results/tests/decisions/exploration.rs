@@ -7,9 +7,9 @@ use firstout_results::modes::{
     Basis, Budget, BudgetStatus, ExplorationConfig, Explored, NoWork, Order, Paired, PairedConfig, PlannedPair, Verdict,
 };
 use firstout_results::stats::{Finding, Random};
-use firstout_results::{Body, ExitCode, Metric, ProcessRun, Schedule, Stage};
+use firstout_results::{Body, ExitCode, Metric, Sample, Schedule, Stage};
 
-use crate::invented::{Stages, artifact, protocol, run, sample_pairs, variants};
+use crate::invented::{Stages, artifact, protocol, sample_of, sample_pairs, variants};
 
 /// Pairs of gemini 0.72.0 against itself, each arm in the order in which it ran.
 #[derive(serde::Deserialize)]
@@ -68,7 +68,7 @@ fn explore(planted: Planted, exploration: ExplorationConfig, seed: u32) -> Paire
         now_ms += 1.1 * stages.iter().sum::<f64>() / if is_together { 2.0 } else { 1.0 };
         let cpu_ms: BTreeMap<_, _> =
             Stage::OF_WORK.into_iter().zip(cpu).map(|(stage, ms)| (stage.end(), ms + planted.cpu_ms)).collect();
-        ProcessRun { cpu_ms, ended_at_ms: Some(now_ms), ..run(arm, &[stages]) }
+        Sample { cpu_ms, ended_at_ms: Some(now_ms), ..sample_of(arm, &[stages]) }
     };
     let mut config = PairedConfig::formal(protocol(0), variants(), 100)
         .exploring(Metric::PRIMARY, seed.rotate_left(13) ^ 0x5bd1_e995);
@@ -82,7 +82,7 @@ fn explored(paired: &Paired) -> &Explored {
 }
 
 fn seconds(paired: &Paired) -> f64 {
-    paired.samples.processes().filter_map(|run| run.ended_at_ms).fold(0.0, f64::max) / 1e3
+    paired.samples.processes().filter_map(|sample| sample.ended_at_ms).fold(0.0, f64::max) / 1e3
 }
 
 /// In how many of `runs` explorations `holds` does.

@@ -12,7 +12,7 @@ fn assert_stops(experiment: Experiment, result: &Artifact, step: Step, outcome: 
 }
 
 /// A passing comparison whose last candidate is changed by `spoil`.
-fn spoiled(experiment: Experiment, spoil: impl Fn(&mut firstout_results::ProcessRun)) -> Artifact {
+fn spoiled(experiment: Experiment, spoil: impl Fn(&mut firstout_results::Sample)) -> Artifact {
     let Body::Paired(mut paired) = passing(experiment).body else { panic!() };
     spoil(paired.samples.pairs.last_mut().unwrap().arms.candidate.as_mut().unwrap());
     artifact(Body::Paired(paired))
@@ -48,8 +48,8 @@ fn each_latency_gate_tells_a_failure_from_a_wide_interval() {
 fn order_sensitivity_and_a_declared_request_in_the_preload_window_stop_at_validity() {
     let by_order = comparison(0, 30, |index| shifted(3, if index % 2 == 1 { -30.0 } else { 1.0 }));
     assert_stops(Experiment::Dwell0, &by_order, Step::Validity, Outcome::Undecided, 4);
-    let eager = spoiled(Experiment::Dwell100, |run| {
-        run.provider_requests.push(ProviderRequest {
+    let eager = spoiled(Experiment::Dwell100, |sample| {
+        sample.provider_requests.push(ProviderRequest {
             part_bytes: Vec::new(),
             role: RequestRole::Side,
             declared_as: Some("hello".into()),
@@ -73,7 +73,7 @@ fn a_leak_and_any_failed_sample_stop_the_tree() {
 }
 
 fn broken(experiment: Experiment) -> Artifact {
-    spoiled(experiment, |run| run.failure = Some(FailureCode::TurnError.because("invented")))
+    spoiled(experiment, |sample| sample.failure = Some(FailureCode::TurnError.because("invented")))
 }
 
 #[test]
@@ -98,8 +98,8 @@ fn a_candidate_that_stops_streaming_fails_with_a_real_provider() {
     let with_chunks = |control, candidate| {
         let Body::Paired(mut paired) = passing(Experiment::RealDwell100).body else { panic!() };
         for Arms { control: old, candidate: new } in paired.samples.pairs.iter_mut().map(|pair| &mut pair.arms) {
-            for (run, chunks) in [(old, control), (new, candidate)] {
-                run.as_mut().unwrap().sessions[0].diagnostics.answer_chunks = Some(chunks);
+            for (sample, chunks) in [(old, control), (new, candidate)] {
+                sample.as_mut().unwrap().sessions[0].diagnostics.answer_chunks = Some(chunks);
             }
         }
         walk(true, Some((Experiment::RealDwell100, &artifact(Body::Paired(paired))))).0.summary.decision.outcome

@@ -5,8 +5,8 @@ use firstout_results::modes::{
 };
 use firstout_results::{
     Arms, Artifact, Body, CachePolicy, CleanupEvidence, CompileCache, FailureCode, NetworkKind, Outcome, Platform,
-    ProcessRun, ProcessTimestamps, Protocol, RealProvider, Resources, Session, SessionTimestamps, Status, Text,
-    Timeouts, Transport, Variant,
+    ProcessTimestamps, Protocol, RealProvider, Resources, Sample, Session, SessionTimestamps, Status, Text, Timeouts,
+    Transport, Variant,
 };
 
 /// Start-up, new session, dwell, prompt to request, Provider delay and delivery.
@@ -20,7 +20,7 @@ pub(crate) fn shifted(stage: usize, by: f64) -> Stages {
     stages
 }
 
-pub(crate) fn run(variant: &str, sessions: &[Stages]) -> ProcessRun {
+pub(crate) fn sample_of(variant: &str, sessions: &[Stages]) -> Sample {
     let mut now = sessions[0][0];
     let session = |(index, stages): (usize, &Stages)| {
         let [create, ready, prompt, request, answer, output] =
@@ -42,19 +42,19 @@ pub(crate) fn run(variant: &str, sessions: &[Stages]) -> ProcessRun {
         };
         Session { ordinal: index + 1, timestamps, provider_request_count: Some(1), ..Session::default() }
     };
-    ProcessRun {
+    Sample {
         variant: variant.into(),
         sample_index: 1,
         measured: true,
         timestamps: ProcessTimestamps { process_start: 0.0, daemon_ready: Some(sessions[0][0]) },
         sessions: sessions.iter().enumerate().map(session).collect(),
         cleanup: CleanupEvidence { completed: true, ..CleanupEvidence::default() },
-        ..ProcessRun::default()
+        ..Sample::default()
     }
 }
 
-pub(crate) fn failed(variant: &str, code: FailureCode) -> ProcessRun {
-    ProcessRun { failure: Some(code.because("invented")), ..run(variant, &[USUAL]) }
+pub(crate) fn failed(variant: &str, code: FailureCode) -> Sample {
+    Sample { failure: Some(code.because("invented")), ..sample_of(variant, &[USUAL]) }
 }
 
 pub(crate) fn variant(name: &str) -> Variant {
@@ -101,11 +101,11 @@ pub(crate) fn artifact(body: Body) -> Artifact {
 }
 
 /// Takes measured pairs for as long as the plan wants them. `take` gets the arm's name and the pair.
-pub(crate) fn sample_pairs(config: PairedConfig, mut take: impl FnMut(&str, &PlannedPair) -> ProcessRun) -> Paired {
+pub(crate) fn sample_pairs(config: PairedConfig, mut take: impl FnMut(&str, &PlannedPair) -> Sample) -> Paired {
     let mut body = Body::Paired(Paired::new(PairedConfig { warmup_pairs: 0, ..config }));
     while let Some(pair) = body.next_pair() {
-        for ProcessRun { variant, order_position, schedule, .. } in pair.blank_runs() {
-            body.record(ProcessRun { order_position, schedule, ..take(&variant, &pair) });
+        for Sample { variant, order_position, schedule, .. } in pair.blank_samples() {
+            body.record(Sample { order_position, schedule, ..take(&variant, &pair) });
         }
     }
     let Body::Paired(paired) = body else { unreachable!() };
@@ -115,7 +115,7 @@ pub(crate) fn sample_pairs(config: PairedConfig, mut take: impl FnMut(&str, &Pla
 /// A formal comparison of the usual stages with those that `candidate` gives for each pair's index.
 pub(crate) fn comparison(dwell_ms: u64, pairs: usize, candidate: impl Fn(usize) -> Stages) -> Artifact {
     let take =
-        |arm: &str, pair: &PlannedPair| run(arm, &[if arm == "control" { USUAL } else { candidate(pair.index) }]);
+        |arm: &str, pair: &PlannedPair| sample_of(arm, &[if arm == "control" { USUAL } else { candidate(pair.index) }]);
     artifact(Body::Paired(sample_pairs(PairedConfig::formal(protocol(dwell_ms), variants(), pairs), take)))
 }
 
@@ -130,7 +130,7 @@ pub(crate) fn baseline(warm: Stages, cold_extra: impl Fn(usize) -> f64) -> Artif
     for index in 0..50 {
         let mut cold = warm;
         cold[3] += cold_extra(index);
-        baseline.runs.push(run("old", &[cold, warm]));
+        baseline.runs.push(sample_of("old", &[cold, warm]));
     }
     artifact(Body::Single(baseline))
 }
@@ -152,7 +152,7 @@ pub(crate) fn memory(settled: bool, extra_kib: impl Fn(usize, usize) -> usize) -
                     settled: Some(settled),
                 }
             };
-            pair.record(ProcessRun { resources: [1, 4, 16].map(reading).into(), ..run(arm, &[USUAL]) });
+            pair.record(Sample { resources: [1, 4, 16].map(reading).into(), ..sample_of(arm, &[USUAL]) });
         }
         rss.samples.pairs.push(pair);
     }

@@ -2,10 +2,10 @@
 
 use firstout_results::modes::{NoWork, Range, RangeConfig, RangeSummary, StageChange};
 use firstout_results::stats::Random;
-use firstout_results::{Body, FailureCode, Outcome, ProcessRun, Schedule, Stage};
+use firstout_results::{Body, FailureCode, Outcome, Sample, Schedule, Stage};
 
 use crate::exploration::{RECORDED, typical_wait_ms};
-use crate::invented::{artifact, protocol, run, variant};
+use crate::invented::{artifact, protocol, sample_of, variant};
 
 const RELEASES: usize = 10;
 const ROUNDS: usize = 3;
@@ -66,10 +66,10 @@ impl World<'_> {
                 launches[release] += 1;
                 let fails =
                     self.failing.is_some_and(|(failing, when)| failing == release && when.contains(&launches[release]));
-                let ProcessRun { timestamps, sessions, cleanup, .. } = run("", &[stages]);
+                let Sample { timestamps, sessions, cleanup, .. } = sample_of("", &[stages]);
                 let cpu_ms = Stage::OF_WORK.map(Stage::end).into_iter().zip(cpu).collect();
                 let failure = fails.then(|| FailureCode::DaemonBootTimeout.because("invented"));
-                body.record(ProcessRun { timestamps, sessions, cleanup, cpu_ms, failure, ..blank });
+                body.record(Sample { timestamps, sessions, cleanup, cpu_ms, failure, ..blank });
             }
         }
         let Body::Range(range) = artifact(body).body else { unreachable!() };
@@ -134,7 +134,7 @@ fn several_steps_are_found_in_their_stages_and_only_they_are_measured_closely() 
                 range
                     .pair_runs
                     .iter()
-                    .filter(|run| run.variant == release && run.schedule == Schedule::Together)
+                    .filter(|sample| sample.variant == release && sample.schedule == Schedule::Together)
                     .count()
             };
             let is_sized = |(step, planted): (&StageChange, &Planted)| {
@@ -158,7 +158,9 @@ fn a_sleep_is_found_and_so_is_work_where_no_core_can_be_shared() {
         World { planted: &step, no_work: Some(NoWork::OneCore), ..World::default() },
     ] {
         let found = world.count(20, |range| {
-            assert!(world.no_work.is_none() || range.pair_runs.iter().all(|run| run.schedule == Schedule::InTurn));
+            assert!(
+                world.no_work.is_none() || range.pair_runs.iter().all(|sample| sample.schedule == Schedule::InTurn)
+            );
             named(&range.summary.steps) == [(3, 4, Stage::Start, true)]
         });
         assert!(found >= 18, "{found}");

@@ -4,7 +4,7 @@ use firstout_results::modes::{Paired, PairedConfig, PlannedPair};
 use firstout_results::stats::{Finding, Random, median};
 use firstout_results::{Metric, Outcome};
 
-use crate::invented::{protocol, run, sample_pairs, variants};
+use crate::invented::{protocol, sample_of, sample_pairs, variants};
 
 /// Fewer than a real run's, for speed. That only adds noise to the bounds.
 const BOOTSTRAP_ITERATIONS: usize = 200;
@@ -40,7 +40,7 @@ fn simulate(noise: Noise, effect_ms: f64, explore: bool, seed: u32) -> Paired {
             1e6 + deviation * draw
         });
         stages[3] += if arm == "candidate" { effect_ms } else { 0.0 };
-        run(arm, &[stages])
+        sample_of(arm, &[stages])
     };
     let mut config = PairedConfig::formal(protocol(0), variants(), if explore { 100 } else { 30 });
     config.bootstrap_iterations = BOOTSTRAP_ITERATIONS;

@@ -26,7 +26,7 @@ pub(super) struct Call {
     _deadline: Option<Timer>,
 }
 
-pub(super) struct Link {
+pub(super) struct AgentLink {
     pub(super) abilities: Abilities,
     /// Whether a session has ended that this agent had no way to close.
     pub(super) keeps_closed_sessions: bool,
@@ -36,7 +36,7 @@ pub(super) struct Link {
     fault: Option<oneshot::Sender<String>>,
 }
 
-impl Link {
+impl AgentLink {
     /// The future writes to the agent. It ends when the link has broken, with the fault if there is one to name.
     pub(super) fn open(
         abilities: Abilities,

@@ -9,10 +9,12 @@ mod inbound;
 mod json;
 mod link;
 mod mcp;
+mod open_requests;
 mod opening;
 mod other_instances;
 mod permissions;
 mod process;
+mod prompt;
 mod replacement;
 mod report;
 mod session;
@@ -27,16 +29,16 @@ use std::time::{Duration, Instant};
 use tokio::sync::{Notify, oneshot, watch};
 use tokio::task::AbortHandle;
 
-use link::Link;
+use link::AgentLink;
 pub(crate) use mcp::McpServers;
 pub(crate) use opening::{Opened, Restore, Scope, SessionOptions};
 pub(crate) use permissions::Vote;
+pub(crate) use prompt::Prompt;
 use session::Session;
 pub(crate) use session::Setup;
 pub(crate) use settings::Setting;
 pub use supervisor::Handshake;
 use supervisor::{Phase, Record};
-pub(crate) use turns::Prompt;
 
 use crate::Config;
 use crate::error::{ApiError, Result};
@@ -68,7 +70,7 @@ pub(crate) struct Caller {
 struct State {
     bridge: Weak<Bridge>,
     /// The running agent, from its handshake to its death.
-    link: Option<Link>,
+    link: Option<AgentLink>,
     sessions: HashMap<String, Session>,
     /// The session of scope `single`, for each folder that has one.
     shared: HashMap<String, String>,
@@ -113,7 +115,7 @@ impl State {
         self.bridge.upgrade().expect("the state is part of the bridge")
     }
 
-    fn link(&mut self) -> Result<&mut Link> {
+    fn link(&mut self) -> Result<&mut AgentLink> {
         self.link.as_mut().ok_or_else(|| ApiError::unavailable("agent_unavailable", "The agent is not running"))
     }
 

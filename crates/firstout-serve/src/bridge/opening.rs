@@ -7,7 +7,7 @@ use tokio::sync::{oneshot, watch};
 
 use super::json::fields;
 use super::session::{Session, Setup};
-use super::settings::Settings;
+use super::settings::SessionSettings;
 use super::{Bridge, Caller, Setting, State, answer};
 use crate::error::{ApiError, Result};
 use crate::events::{Journal, Transcript};
@@ -220,7 +220,7 @@ impl State {
     }
 
     fn open(&mut self, id: String, setup: Setup, journal: Journal, result: Value) {
-        let settings = Settings::new(result);
+        let settings = SessionSettings::new(result);
         self.record.has_modes = settings.offers(Setting::Mode);
         self.record.has_models = settings.offers(Setting::Model);
         self.sessions.insert(id.clone(), Session::new(id, setup, journal, settings));

@@ -1,6 +1,6 @@
 //! The agent's permission requests. The first vote decides, and anything but a vote answers "cancelled".
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 use std::time::Instant;
 
 use axum::http::StatusCode;
@@ -11,8 +11,9 @@ use serde_json::{Map, Value, json};
 use uuid::Uuid;
 
 use super::json::fields;
+use super::open_requests::PermissionRequest;
 use super::session::Session;
-use super::{Bridge, Caller, State, Timer};
+use super::{Bridge, Caller, State};
 use crate::error::{ApiError, Result};
 use crate::events::{Event, Origin};
 
@@ -23,13 +24,13 @@ const INVALID_PARAMS: i64 = -32602;
 /// The body of a vote, which is also the agent's answer.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Vote {
-    outcome: Outcome,
+    outcome: VoteOutcome,
     #[serde(flatten)]
     rest: Map<String, Value>,
 }
 
 #[derive(Serialize, Deserialize)]
-struct Outcome {
+struct VoteOutcome {
     outcome: Decision,
     #[serde(flatten)]
     rest: Map<String, Value>,
@@ -44,37 +45,7 @@ enum Decision {
 
 impl Vote {
     fn cancelled() -> Self {
-        Self { outcome: Outcome { outcome: Decision::Cancelled, rest: Map::new() }, rest: Map::new() }
-    }
-}
-
-#[derive(Default)]
-pub(super) struct PermissionRequests {
-    open: Vec<PermissionRequest>,
-    /// Ids and outcomes, for telling a late voter what was decided.
-    settled: VecDeque<(String, Value)>,
-}
-
-struct PermissionRequest {
-    id: String,
-    /// The agent's own id for the request, with its type.
-    call: Box<RawValue>,
-    options: Vec<Value>,
-    origin: Origin,
-    _deadline: Option<Timer>,
-}
-
-impl PermissionRequests {
-    pub(super) fn open_count(&self) -> usize {
-        self.open.len()
-    }
-
-    fn position(&self, id: &str) -> Option<usize> {
-        self.open.iter().position(|request| request.id == id)
-    }
-
-    fn knows(&self, id: &str) -> bool {
-        self.position(id).is_some() || self.settled.iter().any(|(settled, _)| settled == id)
+        Self { outcome: VoteOutcome { outcome: Decision::Cancelled, rest: Map::new() }, rest: Map::new() }
     }
 }
 

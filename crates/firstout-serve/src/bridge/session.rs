@@ -10,9 +10,9 @@ use uuid::Uuid;
 
 use super::json::fields;
 use super::mcp::McpServers;
-use super::permissions::PermissionRequests;
-use super::settings::{Setting, Settings};
-use super::turns::{Prompt, Turn};
+use super::open_requests::PermissionRequests;
+use super::prompt::{Prompt, Turn};
+use super::settings::{SessionSettings, Setting};
 use super::{Bridge, Caller};
 use crate::error::{ApiError, Result};
 use crate::events::{Event, Journal, Origin, Start, Subscription, epoch_ms};
@@ -35,7 +35,7 @@ pub(super) struct Session {
     pub(super) cwd: String,
     pub(super) mcp_servers: McpServers,
     pub(super) journal: Journal,
-    pub(super) settings: Settings,
+    pub(super) settings: SessionSettings,
     pub(super) clients: VecDeque<String>,
     pub(super) turn: Option<Turn>,
     pub(super) queue: VecDeque<Prompt>,
@@ -50,7 +50,7 @@ pub(super) fn timestamp() -> String {
 }
 
 impl Session {
-    pub(super) fn new(id: String, setup: Setup, journal: Journal, settings: Settings) -> Self {
+    pub(super) fn new(id: String, setup: Setup, journal: Journal, settings: SessionSettings) -> Self {
         Self {
             id,
             cwd: setup.cwd,
@@ -64,6 +64,12 @@ impl Session {
             created_at: timestamp(),
             last_used: Instant::now(),
             title: None,
+        }
+    }
+
+    pub(super) fn refuse(&self, setting: Setting, origin: &Origin, value: &str, error: &ApiError) {
+        if setting == Setting::Model {
+            self.announce("model_switch_failed", origin, json!({"requestedModelId": value, "error": error.message()}));
         }
     }
 

@@ -47,9 +47,9 @@ impl Setting {
 }
 
 /// What the agent said of a session when it opened it, kept current.
-pub(super) struct Settings(Value);
+pub(super) struct SessionSettings(Value);
 
-impl Settings {
+impl SessionSettings {
     pub(super) fn new(result: Value) -> Self {
         let mut state = if let Value::Object(state) = result { state } else { Map::new() };
         state.shift_remove("sessionId");
@@ -192,14 +192,6 @@ impl Bridge {
     }
 }
 
-impl super::Session {
-    fn refuse(&self, setting: Setting, origin: &Origin, value: &str, error: &ApiError) {
-        if setting == Setting::Model {
-            self.announce("model_switch_failed", origin, json!({"requestedModelId": value, "error": error.message()}));
-        }
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -208,7 +200,7 @@ mod tests {
     fn a_config_option_stands_in_for_a_missing_method() {
         let choices = json!([{"value": "ask"}, {"group": "g", "options": [{"value": "plan"}]}]);
         let option = json!({"id": "m1", "category": "mode", "currentValue": "ask", "options": choices});
-        let mut settings = Settings::new(json!({"sessionId": "s", "modes": null, "configOptions": [option]}));
+        let mut settings = SessionSettings::new(json!({"sessionId": "s", "modes": null, "configOptions": [option]}));
         let expected = json!({"sessionId": "s", "configId": "m1", "value": "plan"});
         assert_eq!(settings.request("s", Setting::Mode, "plan").unwrap(), ("session/set_config_option", expected));
         assert_eq!(settings.request("s", Setting::Mode, "yolo").unwrap_err().field("allowed"), &json!(["ask", "plan"]));
@@ -220,7 +212,8 @@ mod tests {
     #[test]
     fn a_changed_option_shows_in_its_section() {
         let options = |mode| json!([{"id": "mode", "currentValue": mode}]);
-        let mut settings = Settings::new(json!({"modes": {"currentModeId": "a"}, "configOptions": options("a")}));
+        let mut settings =
+            SessionSettings::new(json!({"modes": {"currentModeId": "a"}, "configOptions": options("a")}));
         settings.note_options(&json!({"configOptions": options("b")}));
         assert_eq!(settings.current(Setting::Mode), "b");
     }

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
-use super::link::Link;
+use super::link::AgentLink;
 use super::process::{Ending, Process, Ready, SETTLE};
 use super::{Bridge, State};
 use crate::error::{ApiError, Result};
@@ -173,10 +173,10 @@ impl Bridge {
         tokio::join!(process.tree.settle(SETTLE), timeout(SETTLE, self.pump(&mut process.frames, false))).0
     }
 
-    /// Sends all further calls to the process that is `ready`. The future is that of [`Link::open`].
+    /// Sends all further calls to the process that is `ready`. The future is that of [`AgentLink::open`].
     fn adopt(&self, ready: Ready, on_handshake: OnHandshake) -> impl Future<Output = Option<String>> + use<> {
         let Ready { stdin, abilities, calls, profile, start, end } = ready;
-        let (link, broken) = Link::open(abilities, calls.continued(), stdin);
+        let (link, broken) = AgentLink::open(abilities, calls.continued(), stdin);
         let mut state = self.state();
         let handshake = Handshake { start, end, profile, attempt: state.record.starts, succeeded: true };
         state.link = Some(link);

@@ -1,16 +1,15 @@
 //! Prompts: admitted, queued for each session, run one at a time, and each given one terminal event.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use firstout_acp::encode;
 use serde::Serialize;
-use serde_json::value::{RawValue, to_raw_value};
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
-use uuid::Uuid;
 
 use super::json::fields;
-use super::link::Link;
+use super::link::AgentLink;
+use super::prompt::{Prompt, Turn};
 use super::session::Session;
 use super::{Bridge, Caller, State};
 use crate::error::{ApiError, Result};
@@ -18,29 +17,6 @@ use crate::events::{Event, Origin, epoch_ms};
 
 /// Prompts of all sessions that the agent has not read yet.
 const QUEUED_BYTES: usize = 128 << 20;
-const BLOCKS: usize = 4096;
-const PREVIEW_CHARACTERS: usize = 1000;
-
-pub(crate) struct Prompt {
-    id: String,
-    origin: Origin,
-    /// The body's fields, known or not, which become the parameters of `session/prompt`.
-    params: BTreeMap<String, Box<RawValue>>,
-    /// The `type`s of its blocks.
-    kinds: BTreeSet<String>,
-    accepted: Instant,
-    waited: bool,
-}
-
-pub(super) struct Turn {
-    id: String,
-    pub(super) origin: Origin,
-    /// The id of the last event before this turn's.
-    pub(super) after: u64,
-    call: Option<u64>,
-    waited: bool,
-    pub(super) cancelled: bool,
-}
 
 /// Figures over the queues of all sessions.
 #[derive(Default)]
@@ -60,54 +36,13 @@ impl Queues {
     }
 }
 
-impl Prompt {
-    pub(crate) fn new(mut params: BTreeMap<String, Box<RawValue>>, caller: &Caller) -> Result<Self> {
-        #[derive(serde::Deserialize)]
-        struct Block {
-            #[serde(rename = "type", default)]
-            kind: String,
-        }
-        params.insert("sessionId".into(), to_raw_value(&caller.session).expect("a string"));
-        let id = Uuid::new_v4().to_string();
-        let origin = Origin::new(Some(&id), caller.client.as_deref());
-        let prompt = Self { id, origin, params, kinds: BTreeSet::new(), accepted: Instant::now(), waited: false };
-        let blocks = Some(prompt.blocks()).filter(|blocks| (1..=BLOCKS).contains(&blocks.len()));
-        let kind = |block: &RawValue| {
-            let object = Some(block.get()).filter(|json| json.starts_with('{'))?;
-            serde_json::from_str::<Block>(object).ok().map(|block| block.kind)
-        };
-        let Some(kinds) = blocks.and_then(|blocks| blocks.into_iter().map(kind).collect()) else {
-            let message = format!("`prompt` must be an array of 1 to {BLOCKS} content blocks: objects with one `type`");
-            return Err(ApiError::bad_request("invalid_prompt", message));
-        };
-        Ok(Self { kinds, ..prompt })
-    }
-
-    fn blocks(&self) -> Vec<&RawValue> {
-        self.params.get("prompt").and_then(|blocks| serde_json::from_str(blocks.get()).ok()).unwrap_or_default()
-    }
-
-    fn bytes(&self) -> usize {
-        size_of::<Self>() + self.params.iter().map(|(name, value)| name.len() + value.get().len()).sum::<usize>()
-    }
-
-    fn preview(&self) -> String {
-        #[derive(serde::Deserialize)]
-        struct Block {
-            text: String,
-        }
-        let first = self.blocks().into_iter().find_map(|block| serde_json::from_str::<Block>(block.get()).ok());
-        first.map(|block| block.text.chars().take(PREVIEW_CHARACTERS).collect()).unwrap_or_default()
-    }
-}
-
 impl Bridge {
     pub(crate) fn prompt(&self, caller: &Caller, mut prompt: Prompt) -> Result<Value> {
         let mut state = self.state();
         state.session(caller)?;
         let abilities = &state.link()?.abilities;
         std::mem::take(&mut prompt.kinds).iter().try_for_each(|kind| abilities.check_block(kind))?;
-        let backlog = state.queues.bytes + state.link.as_ref().map_or(0, Link::unsent_bytes);
+        let backlog = state.queues.bytes + state.link.as_ref().map_or(0, AgentLink::unsent_bytes);
         let session = state.session(caller)?;
         let (pending, bytes) = (session.prompt_count(), prompt.bytes());
         let full = |message| ApiError::unavailable("prompt_queue_full", message).with("pendingCount", pending);

@@ -27,7 +27,7 @@ use store::Store;
 pub(crate) use store::Waiting;
 pub(crate) use transcript::Transcript;
 
-use crate::Limits;
+use crate::DaemonLimits;
 
 #[derive(Clone)]
 pub(crate) struct Events(Arc<Shared>);
@@ -39,7 +39,7 @@ struct Shared {
 }
 
 impl Events {
-    pub(crate) fn new(limits: Limits) -> Self {
+    pub(crate) fn new(limits: DaemonLimits) -> Self {
         Self(Arc::new(Shared { store: Mutex::new(Store::new(limits)), progress: Notify::new() }))
     }
 

@@ -9,7 +9,7 @@ use serde_json::json;
 
 use super::event::Event;
 use super::history::History;
-use crate::Limits;
+use crate::DaemonLimits;
 
 /// How long a turn's events wait for a client that posts its prompt first and subscribes second.
 const RESERVATION: Duration = Duration::from_secs(2);
@@ -54,7 +54,7 @@ impl Reader {
 #[derive(Debug)]
 pub(super) struct Ring {
     pub(super) epoch: String,
-    limits: Limits,
+    limits: DaemonLimits,
     events: VecDeque<Event>,
     event_bytes: usize,
     pub(super) last_id: u64,
@@ -70,7 +70,7 @@ pub(super) struct Ring {
 }
 
 impl Ring {
-    pub(super) fn new(epoch: String, limits: Limits, now: Instant) -> Self {
+    pub(super) fn new(epoch: String, limits: DaemonLimits, now: Instant) -> Self {
         Self {
             epoch,
             limits,
@@ -140,7 +140,7 @@ impl Ring {
 
     /// Keeps the coming events beyond the ring's size for a moment, unless the operator asked for a small ring.
     pub(super) fn reserve(&mut self, now: Instant) {
-        if self.reader_count() == 0 && self.limits.ring_events >= Limits::DEFAULT_RING_EVENTS {
+        if self.reader_count() == 0 && self.limits.ring_events >= DaemonLimits::DEFAULT_RING_EVENTS {
             self.reserved = Some((self.last_id, now + RESERVATION));
         }
     }

@@ -7,7 +7,7 @@ use std::time::Instant;
 use uuid::Uuid;
 
 use super::ring::Ring;
-use crate::Limits;
+use crate::DaemonLimits;
 
 /// Who is waiting for the agent's output, and so for any reader that holds it up.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -19,7 +19,7 @@ pub(crate) enum Waiting {
 }
 
 pub(super) struct Store {
-    limits: Limits,
+    limits: DaemonLimits,
     /// A ring outlives its session until its last reader has left.
     rings: HashMap<u64, Ring>,
     full: BTreeSet<u64>,
@@ -32,7 +32,7 @@ pub(super) struct Store {
 }
 
 impl Store {
-    pub(super) fn new(limits: Limits) -> Self {
+    pub(super) fn new(limits: DaemonLimits) -> Self {
         Self {
             limits,
             rings: HashMap::new(),

@@ -11,10 +11,10 @@ use serde_json::{Value, json};
 use super::ring::Ring;
 use super::store::Store;
 use super::{Event, Events, Origin, Start, Waiting};
-use crate::Limits;
+use crate::DaemonLimits;
 
 const STALL: Duration = Duration::from_secs(1);
-const LIMITS: Limits = Limits {
+const LIMITS: DaemonLimits = DaemonLimits {
     sessions: None,
     pending_prompts: None,
     connections: None,
@@ -38,7 +38,7 @@ fn from(cursor: u64) -> Start {
     Start { last_event_id: Some(cursor), ..Start::default() }
 }
 
-fn ring_with(count: usize, limits: Limits, now: Instant) -> Ring {
+fn ring_with(count: usize, limits: DaemonLimits, now: Instant) -> Ring {
     let mut ring = Ring::new("epoch".into(), limits, now);
     (0..count).for_each(|_| ring.push(event(1), now));
     ring
@@ -83,7 +83,7 @@ fn a_cursor_gets_what_follows_it_or_the_reason_why_not() {
 #[test]
 fn a_burst_waits_for_the_client_that_prompted_before_subscribing() {
     let now = Instant::now();
-    let limits = Limits { ring_events: Limits::DEFAULT_RING_EVENTS, session_bytes: 1 << 20, ..LIMITS };
+    let limits = DaemonLimits { ring_events: DaemonLimits::DEFAULT_RING_EVENTS, session_bytes: 1 << 20, ..LIMITS };
     for (wait, first) in [(Duration::ZERO, json!(1)), (Duration::from_mins(1), json!("ring_evicted"))] {
         let mut ring = ring_with(0, limits, now);
         ring.reserve(now);
@@ -115,7 +115,7 @@ fn only_a_reader_that_takes_nothing_for_the_whole_stall_time_is_evicted() {
 
 /// Floods a session whose `readers` each take a batch every eighth of the stall time, but for reader 0, which
 /// takes all there is if `one_keeps_up`. Returns how long the agent was held up, and how many readers are left.
-fn flood(limits: Limits, readers: u64, one_keeps_up: bool, waiting: Waiting) -> (Duration, usize) {
+fn flood(limits: DaemonLimits, readers: u64, one_keeps_up: bool, waiting: Waiting) -> (Duration, usize) {
     let start = Instant::now();
     let (mut store, mut now) = (Store::new(limits), start);
     let key = store.open(now);
@@ -138,7 +138,7 @@ fn flood(limits: Limits, readers: u64, one_keeps_up: bool, waiting: Waiting) -> 
 #[test]
 fn slow_readers_keep_others_waiting_for_a_quarter_of_the_stall_time_in_all() {
     for (session_bytes, total_bytes) in [(500_000, usize::MAX), (usize::MAX / 2, 500_000)] {
-        let limits = Limits { session_bytes, total_bytes, ..LIMITS };
+        let limits = DaemonLimits { session_bytes, total_bytes, ..LIMITS };
         assert_eq!(flood(limits, 3, false, Waiting::Others), (STALL / 4, 0));
         assert_eq!(flood(limits, 3, false, Waiting::Turn(2)), (STALL / 4, 0));
         assert_eq!(flood(limits, 3, true, Waiting::Turn(1)), (STALL / 4, 1));
@@ -174,7 +174,7 @@ proptest! {
         sizes in prop::collection::vec(prop_oneof![4 => 0..50_usize, 1 => 60_000..140_000_usize], 0..12),
         running_after in 0..14_usize,
     ) {
-        let journal = Events::new(Limits { history_bytes: usize::MAX, session_bytes: 1 << 30, ..LIMITS }).journal();
+        let journal = Events::new(DaemonLimits { history_bytes: usize::MAX, session_bytes: 1 << 30, ..LIMITS }).journal();
         let mut expected = [String::new(), String::new()];
         for (index, size) in sizes.into_iter().enumerate() {
             let (turn, text) = (usize::from(index >= running_after), format!("{index}\"{}", "x".repeat(size)));

@@ -79,7 +79,7 @@ impl ReleaseCache {
                 remove_scratch_folders(&folder);
                 let scratch = Scratch::create(&folder).map_err(unusable())?;
                 let moved = install(&scratch).and_then(|installed| fs::rename(installed, &modules).map_err(unusable()));
-                let _ = scratch.close(super::npm::GRACE);
+                let _ = scratch.close(super::GRACE);
                 moved?;
                 self.trim();
             }

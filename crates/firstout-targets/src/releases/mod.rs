@@ -1,22 +1,24 @@
 //! `PRESET@VERSION` and `PRESET@FROM..TO`: published releases, which the user's npm installs into a cache.
 
 mod cache;
-mod error;
+#[cfg(feature = "fuzzing")]
+pub mod fuzzing;
 mod npm;
 mod published;
 
 use std::sync::OnceLock;
+use std::time::Duration;
 
 pub use cache::{CachedRelease, ReleaseCache};
-pub use error::ReleaseError;
 use semver::Version;
 
 use self::published::{Published, Wanted};
 use crate::load::is_target_file;
-use crate::{Preset, Settings, Target, TargetError};
+use crate::release_error::MAX_RANGE;
+use crate::{Preset, ReleaseError, Settings, Target, TargetError};
 
-/// Each release of a range is installed and measured, which takes about half a minute and up to 400 MB.
-const MAX_RANGE: usize = 50;
+/// How long npm's processes may take to end.
+const GRACE: Duration = Duration::from_secs(1);
 
 static PROGRESS: OnceLock<fn(&str)> = OnceLock::new();
 
@@ -39,9 +41,17 @@ pub struct Release {
     version: Version,
 }
 
+impl Target {
+    /// Loads a preset (`qwen`) or a file (`mine.toml`), either with an optional `=EXECUTABLE`, or a release
+    /// (`qwen@1.2.3`), which [`Release::load`] may first have to install.
+    pub fn load(argument: &str) -> Result<Self, TargetError> {
+        Release::named(argument)?.map_or_else(|| Self::load_installed(argument), |release| release.load())
+    }
+}
+
 impl Release {
     /// The release that `argument` names. `None` for any other kind of target.
-    pub(crate) fn named(argument: &str) -> Result<Option<Self>, TargetError> {
+    fn named(argument: &str) -> Result<Option<Self>, TargetError> {
         let Some((preset, version)) = split(argument) else { return Ok(None) };
         if version.contains("..") {
             return Err(ReleaseError::MisplacedRange(argument.into()).into());
@@ -89,7 +99,7 @@ impl Release {
         if !executable.is_file() {
             return Err(ReleaseError::NoProgram { release: format!("{package}@{version}"), program }.into());
         }
-        Ok(Target { name: self.name(), ..Target::load(&format!("{preset}={}", executable.display()))? })
+        Ok(Target { name: self.name(), ..Target::load_installed(&format!("{preset}={}", executable.display()))? })
     }
 }
 

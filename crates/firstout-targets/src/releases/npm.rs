@@ -16,9 +16,8 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::cache::{MODULES, bytes_below};
-use super::{ReleaseError, report};
+use super::{GRACE, ReleaseError, report};
 
-pub(super) const GRACE: Duration = Duration::from_secs(1);
 const TIME_LIMIT: Duration = Duration::from_mins(30);
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(10);
 /// Room for a list of 100,000 versions.

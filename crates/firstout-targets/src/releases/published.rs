@@ -39,7 +39,7 @@ impl Published {
         Ok(Self::from_view(package, &npm::view(package)?))
     }
 
-    fn from_view(package: &str, view: &Value) -> Self {
+    pub(super) fn from_view(package: &str, view: &Value) -> Self {
         let version = |value: &Value| value.as_str()?.parse::<Version>().ok();
         // Versions of npm differ in whether they print a list of one as its only item.
         let view = view.get(0).unwrap_or(view);

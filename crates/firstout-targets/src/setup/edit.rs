@@ -8,8 +8,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use super::listing::{children, command_of};
-use super::{Document, HookRules, Part, PartKind, Place, Rewrite, Setup, SetupError, names};
+use super::listing::children;
+use super::{Document, HookRules, Location, Part, PartKind, Rewrite, Setup, SetupError, names};
+use crate::command_words::command_of;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -53,7 +54,7 @@ impl Setup {
     /// The edits that make a hook run in the background. None where the agent does not offer it, or already does it.
     pub fn background(&self, part: &Part, rules: &HookRules) -> Vec<Edit> {
         let may = part.event.as_ref().is_some_and(|event| rules.background_events.contains(event));
-        let edit = |place: &Place| {
+        let edit = |place: &Location| {
             let switch = rules.background.clone().filter(|_| may && !part.command.is_empty())?;
             let was = self.entry(place)?.get(&switch);
             let change = Change::Background { was_false: was.is_some(), switch };
@@ -73,11 +74,11 @@ impl Setup {
         self.rewritten(edits, &[])
     }
 
-    fn entry(&self, place: &Place) -> Option<&Value> {
+    fn entry(&self, place: &Location) -> Option<&Value> {
         self.files[place.file].document.get(&names(&place.key))
     }
 
-    fn edit(&self, part: &Part, place: &Place, change: Change) -> Edit {
+    fn edit(&self, part: &Part, place: &Location, change: Change) -> Edit {
         let (path, key) = (self.files[place.file].path.clone(), place.key.clone());
         Edit { path, name: part.name.clone(), key, command_digest: digest(&part.command), change }
     }

@@ -7,9 +7,10 @@ use regex::Regex;
 use serde_json::Value;
 
 use super::{
-    Document, FileRule, Part, PartKind, Place, Scope, SettingsFile, Setup, SetupError, SetupRules, Surroundings, names,
-    read_text,
+    Document, FileRule, Location, Part, PartKind, Scope, SettingsFile, Setup, SetupError, SetupRules, Surroundings,
+    names, read_text,
 };
+use crate::command_words::{command_of, words};
 
 const SCRIPT_ENDINGS: [&str; 9] = ["sh", "bash", "zsh", "js", "mjs", "cjs", "ts", "py", "rb"];
 const PLUGIN_ENDINGS: [&str; 2] = ["js", "ts"];
@@ -27,7 +28,7 @@ struct Listing<'a> {
 /// A named value in a table or list of the settings.
 struct Entry<'a> {
     rule: &'a FileRule,
-    place: Place,
+    place: Location,
     name: String,
     value: &'a Value,
 }
@@ -80,7 +81,7 @@ impl<'a> Listing<'a> {
         let tables = self.found.iter().filter_map(|&(rule, file)| {
             let key = self.key(which(rule)?);
             let value = self.files[file].document.get(&names(&key))?;
-            Some(Entry { rule, place: Place { file, key }, name: String::new(), value })
+            Some(Entry { rule, place: Location { file, key }, name: String::new(), value })
         });
         tables.flat_map(|table| table.children()).collect()
     }
@@ -192,7 +193,7 @@ impl Entry<'_> {
     fn children(&self) -> Vec<Self> {
         let child = |(name, value): (String, _)| {
             let key = self.place.key.iter().chain([&name]).cloned().collect();
-            Self { rule: self.rule, place: Place { file: self.place.file, key }, name, value }
+            Self { rule: self.rule, place: Location { file: self.place.file, key }, name, value }
         };
         children(self.value).map(child).collect()
     }
@@ -210,17 +211,6 @@ pub(super) fn children(value: &Value) -> impl Iterator<Item = (String, &Value)> 
     let of_table = value.as_object().into_iter().flatten().map(|(name, value)| (name.clone(), value));
     let of_list = value.as_array().into_iter().flatten().enumerate();
     of_table.chain(of_list.map(|(index, value)| (index.to_string(), value)))
-}
-
-/// Agents write a program and its `args`, or all the words in one list.
-pub(crate) fn command_of(entry: &Value) -> Vec<String> {
-    [words(&entry["command"]), words(&entry["args"])].concat()
-}
-
-/// A string, or the strings of a list.
-fn words(value: &Value) -> Vec<String> {
-    let items = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
-    items.iter().filter_map(Value::as_str).map(String::from).collect()
 }
 
 fn distinct<T: Clone + Eq + std::hash::Hash>(items: impl Iterator<Item = T>) -> impl Iterator<Item = T> {

@@ -23,7 +23,6 @@ pub use self::document::Document;
 pub use self::edit::Edit;
 pub use self::error::SetupError;
 pub use self::journal::{Journal, Revision, Undone};
-pub(crate) use self::listing::command_of;
 pub use self::program::LastingProgram;
 pub use self::rules::{FileRule, HookRules, Scope, ServerRules, SetupRules};
 pub use self::surroundings::Surroundings;
@@ -68,7 +67,7 @@ pub struct Part {
     /// Whether the agent would drop it after an edit, until its user approves it again.
     pub approved_by_content: bool,
     /// Its entry, and then those that it overrides. Empty if it is a file or folder.
-    places: Vec<Place>,
+    places: Vec<Location>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -82,7 +81,7 @@ pub enum PartKind {
 
 /// An entry in one of a set-up's files.
 #[derive(Debug, Clone, PartialEq, Eq)]
-struct Place {
+struct Location {
     file: usize,
     key: Vec<String>,
 }

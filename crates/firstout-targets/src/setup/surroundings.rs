@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use crate::PatternContext;
+use crate::{PatternContext, Repository};
 
 #[derive(Debug, Clone)]
 pub struct Surroundings {
@@ -43,12 +43,10 @@ impl Surroundings {
     /// The value of `${project}`.
     pub(super) fn project(&self) -> PathBuf {
         let Some(top) = self.repository() else { return self.workspace.clone() };
-        let main_worktree = || {
-            let own = top.join(std::fs::read_to_string(top.join(".git")).ok()?.strip_prefix("gitdir:")?.trim());
-            let common = own.join(std::fs::read_to_string(own.join("commondir")).ok()?.trim()).canonicalize().ok()?;
-            Some(if common.ends_with(".git") { common.parent()?.into() } else { common })
+        let Some(Repository { common, .. }) = Repository::at(top).filter(|it| it.own != it.common) else {
+            return top.into();
         };
-        main_worktree().unwrap_or_else(|| top.into())
+        if common.ends_with(".git") { common.parent().unwrap_or(top).into() } else { common }
     }
 }
 

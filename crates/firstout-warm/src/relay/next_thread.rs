@@ -8,7 +8,7 @@ use std::time::{Duration, SystemTime};
 use super::next_session::NextSession;
 use crate::Request;
 use crate::fingerprint::Fingerprint;
-use crate::folder::{Slot, StateFolder};
+use crate::folder::{LaunchKey, StateFolder};
 use crate::messages::Question;
 use crate::opening::{Call, Opening};
 
@@ -22,7 +22,7 @@ const HARMLESS_METHODS: [&str; 6] =
 
 pub(crate) struct NextThread {
     request: Request,
-    slot: Slot,
+    key: LaunchKey,
     launched: SystemTime,
     made: Option<Made>,
     unused: usize,
@@ -37,8 +37,8 @@ struct Made {
 }
 
 impl NextThread {
-    pub(crate) fn new(request: &Request, slot: &Slot) -> Self {
-        Self { request: request.clone(), slot: slot.clone(), launched: SystemTime::now(), made: None, unused: 0 }
+    pub(crate) fn new(request: &Request, key: &LaunchKey) -> Self {
+        Self { request: request.clone(), key: key.clone(), launched: SystemTime::now(), made: None, unused: 0 }
     }
 
     /// The methods that end a session, if that spare has this one ready and nothing that it has read has changed.
@@ -52,7 +52,7 @@ impl NextThread {
         if self.made.is_some() || self.unused >= MOST_UNUSED {
             return None;
         }
-        let spares = StateFolder::open_existing()?.sockets_of(&self.slot).ok()?;
+        let spares = StateFolder::open_existing()?.sockets_of(&self.key).ok()?;
         let (closing_methods, spare) = spares.into_iter().find_map(|it| Some((self.confirm(&it, &opening)?, it)))?;
         let call = opening[1].clone();
         self.made = Some(Made { spare, opening, closing_methods, is_outdated: false });

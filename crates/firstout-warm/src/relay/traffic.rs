@@ -13,7 +13,7 @@ use super::next_thread::NextThread;
 use super::resumption::Resumption;
 use super::stream::{Standard, write_all};
 use crate::opening::{Call, OpeningFinder};
-use crate::respawner::{Cue, Respawner};
+use crate::respawner::{LaunchEvent, Respawner};
 
 /// What the relay knows of the three streams.
 pub(crate) struct Traffic {
@@ -54,7 +54,7 @@ impl Traffic {
 
     fn find_opening(&self, input: &[u8]) {
         if let Some(opening) = self.opening.as_ref().and_then(|finder| lock(finder).observe(input)) {
-            self.respawner.tell(&Cue::Opened(opening));
+            self.respawner.tell(&LaunchEvent::Opened(opening));
             self.has_new_opening.store(true, Ordering::SeqCst);
         }
     }
@@ -156,7 +156,7 @@ impl Traffic {
                 tap.observe(Side::Agent, bytes);
                 // Before the client has the answer, and may kill us.
                 if let Some(since) = self.first_input.get().filter(|_| !had_answered && tap.has_answered(Side::Agent)) {
-                    self.respawner.tell(&Cue::Answered(since.elapsed()));
+                    self.respawner.tell(&LaunchEvent::Answered(since.elapsed()));
                 }
             }
             Standard::Error => {}

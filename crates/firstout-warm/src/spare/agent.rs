@@ -1,8 +1,7 @@
 //! The traced agent of a spare: its start, its wait, and its handover or end.
 
 use std::cell::RefCell;
-use std::fs::File;
-use std::io::{self, Read};
+use std::io;
 use std::os::fd::BorrowedFd;
 use std::os::unix::net::UnixStream;
 use std::process::Command;
@@ -11,12 +10,12 @@ use std::time::{Duration, Instant, SystemTime};
 
 use firstout_process::{KeptTree, Streams, has_exclusive_lock, wait_readable, wire};
 
-use super::conduct::Conduct;
 use super::held::HeldOutput;
+use super::policy::Policy;
 use super::session::EarlySession;
 use crate::opening::{Call, Opening};
 use crate::plan::Plan;
-use crate::{Reason, Request, SessionReport, helper};
+use crate::{Reason, Request, SessionReport, keeping};
 
 /// How long an ending spare may go on writing files, and how often that is looked at.
 const WRITING_PATIENCE: Duration = Duration::from_secs(10);
@@ -26,12 +25,12 @@ const CLOSING_PATIENCE: Duration = Duration::from_secs(5);
 
 pub(super) struct PreparedAgent {
     command: Command,
-    conduct: Conduct,
+    policy: Policy,
 }
 
 pub(super) struct WaitingAgent {
     kept: KeptTree,
-    conduct: Rc<RefCell<Conduct>>,
+    policy: Rc<RefCell<Policy>>,
     output: HeldOutput,
     session: Option<EarlySession>,
 }
@@ -40,12 +39,12 @@ impl PreparedAgent {
     pub(super) fn start(mut self, opening: Option<&Opening>, session_delay: Duration) -> Result<WaitingAgent, Reason> {
         let output = HeldOutput::new(Streams::connect(&mut self.command)?);
         let session = opening.map(|opening| EarlySession::begin(opening, &output, session_delay)).transpose()?;
-        self.conduct.makes_session = session.is_some();
-        let conduct = Rc::new(RefCell::new(self.conduct));
-        match KeptTree::spawn(self.command, KeptTree::USUAL_GRACE, Some(conduct.clone())) {
-            Ok(kept) => Ok(WaitingAgent { kept, conduct, output, session }),
+        self.policy.makes_session = session.is_some();
+        let policy = Rc::new(RefCell::new(self.policy));
+        match KeptTree::spawn(self.command, KeptTree::USUAL_GRACE, Some(policy.clone())) {
+            Ok(kept) => Ok(WaitingAgent { kept, policy, output, session }),
             Err(error) if error.kind() == io::ErrorKind::NotFound => Err(Reason::NoProgram),
-            Err(error) => Err(conduct.borrow().objection().unwrap_or(Reason::Untraceable(error.to_string()))),
+            Err(error) => Err(policy.borrow().objection().unwrap_or(Reason::Untraceable(error.to_string()))),
         }
     }
 }
@@ -62,7 +61,7 @@ impl WaitingAgent {
         for name in passwords.iter().filter(|name| std::env::var_os(name).is_none_or(|value| value.is_empty())) {
             command.env(name, random_password()?);
         }
-        Ok(PreparedAgent { command, conduct: Conduct::new(request)? })
+        Ok(PreparedAgent { command, policy: Policy::new(request)? })
     }
 
     pub(super) fn pid(&self) -> u32 {
@@ -70,12 +69,12 @@ impl WaitingAgent {
     }
 
     pub(super) fn paths(&self) -> Vec<String> {
-        self.conduct.borrow().watch.paths()
+        self.policy.borrow().watch.paths()
     }
 
     /// Sleeps until [`WaitingAgent::poll`] has work, `other` is readable, or `deadline` has come.
     pub(super) fn wait(&self, other: Option<BorrowedFd<'_>>, deadline: Instant) {
-        let watch = &self.conduct.borrow().watch;
+        let watch = &self.policy.borrow().watch;
         let mut sources = Vec::from(self.kept.events());
         sources.extend(self.output.open_streams().chain(other).chain(watch.descriptor()));
         wait_readable(&sources, Some(watch.deadline().map_or(deadline, |due| due.min(deadline))));
@@ -87,7 +86,7 @@ impl WaitingAgent {
         if self.kept.is_asked_to_end() {
             return Err(Reason::Stopped);
         }
-        self.conduct.borrow_mut().poll()?;
+        self.policy.borrow_mut().poll()?;
         if let Some(fault) = self.kept.tree.tracing_fault() {
             return Err(Reason::Untraceable(fault.to_string()));
         }
@@ -96,7 +95,7 @@ impl WaitingAgent {
         if let Some(session) = &mut self.session
             && session.advance(&mut self.output)?
         {
-            self.conduct.borrow_mut().begin_session();
+            self.policy.borrow_mut().begin_session();
         }
         Ok(())
     }
@@ -107,14 +106,14 @@ impl WaitingAgent {
 
     /// `None` unless its session is ready, and stands for the next one of an agent that was `launched` earlier.
     pub(super) fn closing_methods_for_next_thread(&self, launched: SystemTime) -> Option<Vec<String>> {
-        let conduct = self.conduct.borrow();
-        let session = self.session.as_ref().filter(|session| session.is_ready() && conduct.stands_for(launched))?;
-        Some(session.closing_methods(conduct.close_method().as_deref()))
+        let policy = self.policy.borrow();
+        let session = self.session.as_ref().filter(|session| session.is_ready() && policy.stands_for(launched))?;
+        Some(session.closing_methods(policy.close_method().as_deref()))
     }
 
     /// The agents of presets are known to run side by side.
     pub(super) fn may_block_others(&self) -> bool {
-        !self.conduct.borrow().has_preset() && has_exclusive_lock(std::process::id())
+        !self.policy.borrow().has_preset() && has_exclusive_lock(std::process::id())
     }
 
     /// The requests that the agent has been sent.
@@ -128,11 +127,11 @@ impl WaitingAgent {
             return Err(Reason::OtherOpening);
         }
         let greeting = self.session.as_mut().and_then(|session| session.greeting(&mut self.output));
-        greeting.map(|greeting| self.conduct.borrow_mut().confirm_start_fresh().map(|()| greeting)).transpose()
+        greeting.map(|greeting| self.policy.borrow_mut().confirm_start_fresh().map(|()| greeting)).transpose()
     }
 
     pub(super) fn confirm_fresh(&self) -> Result<(), Reason> {
-        self.conduct.borrow_mut().confirm_fresh()
+        self.policy.borrow_mut().confirm_fresh()
     }
 
     /// Grants the shim's claim, and keeps the agent for it, untraced.
@@ -143,20 +142,20 @@ impl WaitingAgent {
         }
         self.kept.tree.stop_tracing();
         // Closing the watch takes tens of milliseconds.
-        helper::serve(self.kept, shim, self.output.into_streams(), self.conduct);
+        keeping::serve(self.kept, shim, self.output.into_streams(), self.policy);
     }
 
     /// Ends the tree once its session is closed and it is not halfway through a file.
     /// True if this process was asked to end meanwhile.
     pub(super) fn end(mut self) -> bool {
-        let close_method = self.conduct.borrow().close_method();
+        let close_method = self.policy.borrow().close_method();
         let mut is_asked_to_end = self.run_until(CLOSING_PATIENCE, |agent| {
             agent.session.as_mut().is_none_or(|session| session.close(&mut agent.output, close_method.as_deref()))
         });
-        is_asked_to_end |= self.run_until(WRITING_PATIENCE, |agent| !agent.conduct.borrow().is_writing());
-        self.conduct.borrow_mut().is_ending = true;
+        is_asked_to_end |= self.run_until(WRITING_PATIENCE, |agent| !agent.policy.borrow().is_writing());
+        self.policy.borrow_mut().is_ending = true;
         drop((self.output, self.kept));
-        self.conduct.borrow().remove_leftovers();
+        self.policy.borrow().remove_leftovers();
         is_asked_to_end
     }
 
@@ -178,6 +177,6 @@ impl WaitingAgent {
 
 fn random_password() -> io::Result<String> {
     let mut bytes = [0; 24];
-    File::open("/dev/urandom")?.read_exact(&mut bytes)?;
+    getrandom::fill(&mut bytes)?;
     Ok(hex::encode(bytes))
 }

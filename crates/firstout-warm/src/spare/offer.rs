@@ -6,10 +6,10 @@ use std::time::{Instant, SystemTime};
 
 use firstout_process::{wait_readable, wire};
 
-use crate::folder::{Slot, StateFolder};
-use crate::ledger::Ledger;
+use crate::folder::{LaunchKey, StateFolder};
+use crate::launch_log::LaunchLog;
 use crate::messages::{Question, SpareOrder};
-use crate::{Limits, Reason};
+use crate::{Reason, SpareLimits};
 
 /// Of one command in one directory: enough for an editor and two terminals.
 const ENVIRONMENTS: usize = 3;
@@ -21,24 +21,24 @@ pub(super) struct Offer<'a> {
 }
 
 impl<'a> Offer<'a> {
-    /// `None` if other spares fill the slot.
-    pub(super) fn make(order: &SpareOrder, folder: &'a StateFolder, slot: &Slot) -> Result<Option<Self>, Reason> {
-        Ledger::update(folder, |ledger| {
-            if ledger.stops != order.stops {
+    /// `None` if enough spares wait.
+    pub(super) fn make(order: &SpareOrder, folder: &'a StateFolder, key: &LaunchKey) -> Result<Option<Self>, Reason> {
+        LaunchLog::update(folder, |log| {
+            if log.stops != order.stops {
                 return Err(Reason::Stopped);
             }
-            if ledger.is_backing_off(slot, SystemTime::now()) {
+            if log.is_backing_off(key, SystemTime::now()) {
                 return Err(Reason::BackingOff);
             }
             // This removes the sockets of keepers that were killed.
             folder.sockets()?.iter().for_each(|name| drop(folder.connect(name)));
-            if folder.sockets_of(slot)?.len() >= order.request.spares {
+            if folder.sockets_of(key)?.len() >= order.request.spares {
                 return Ok(None);
             }
-            let (name, listener) = folder.listen(slot)?;
-            let surplus = beyond_environments(folder.sockets_beside(slot)?, ENVIRONMENTS - 1);
+            let (name, listener) = folder.listen(key)?;
+            let surplus = beyond_environments(folder.sockets_beside(key)?, ENVIRONMENTS - 1);
             end_all(folder, surplus.into_iter().map(|name| (name, Reason::TooManyEnvironments(ENVIRONMENTS))));
-            end_all(folder, ledger.weigh(&name, 0, order.request.limits));
+            end_all(folder, log.weigh(&name, 0, order.request.limits));
             Ok(Some(Self { folder, name, listener }))
         })?
     }
@@ -54,10 +54,10 @@ impl<'a> Offer<'a> {
     }
 
     /// Notes the spare's memory, and ends the spares that no longer fit.
-    pub(super) fn weigh(&self, memory_bytes: u64, limits: Limits) -> Result<(), Reason> {
+    pub(super) fn weigh(&self, memory_bytes: u64, limits: SpareLimits) -> Result<(), Reason> {
         self.confirm_open()?;
-        let weigh = |ledger: &mut Ledger| self.is_open().then(|| ledger.weigh(&self.name, memory_bytes, limits));
-        end_all(self.folder, Ledger::update(self.folder, weigh)?.unwrap_or_default());
+        let weigh = |log: &mut LaunchLog| self.is_open().then(|| log.weigh(&self.name, memory_bytes, limits));
+        end_all(self.folder, LaunchLog::update(self.folder, weigh)?.unwrap_or_default());
         Ok(())
     }
 }
@@ -72,7 +72,7 @@ impl Drop for Offer<'_> {
 fn beyond_environments(sockets: Vec<String>, count: usize) -> Vec<String> {
     let mut kept = Vec::new();
     let is_beyond = |name: &String| {
-        let key = Slot::key_in(name).to_owned();
+        let key = LaunchKey::prefix_of(name).to_owned();
         if kept.len() < count && !kept.contains(&key) {
             kept.push(key.clone());
         }

@@ -21,7 +21,7 @@ Environment:
 Example:
   OPENAI_BASE_URL=http://127.0.0.1:8080/v1 acpx --agent 'firstout agent' exec 'What is here?'")]
 pub(crate) struct Args {
-    /// Load a session's Provider at its first prompt, not right after session/new (the control for a comparison)
+    /// Load the model's client at its first prompt, not right after session/new (the control for a comparison)
     #[arg(long)]
     no_prepare: bool,
 }

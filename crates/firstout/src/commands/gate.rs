@@ -18,7 +18,7 @@ The same command resumes an interrupted run from its finished experiments.")]
 pub(crate) struct Args {
     #[command(flatten)]
     targets: TwoTargets,
-    /// A TOML file that names a real Provider for the last gate, which cannot pass without one
+    /// A TOML file that names a real model server for the last check, which cannot pass without one
     #[arg(long, value_name = "FILE")]
     provider: Option<PathBuf>,
     #[command(flatten)]

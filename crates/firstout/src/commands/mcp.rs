@@ -3,7 +3,6 @@
 mod status;
 
 use std::ffi::OsString;
-use std::io;
 use std::process::ExitCode;
 
 use firstout_mcp::Request;
@@ -59,9 +58,6 @@ pub(crate) fn run(Args { action, lazy, ignore_env, command }: Args) -> ExitCode 
     })
 }
 
-/// Returns only if the server cannot be run, with a shell's exit codes for that.
 fn launch(request: &Request) -> ExitCode {
-    let error = firstout_mcp::run_shim(request);
-    console::say(&format!("firstout mcp: cannot run {}: {error}", request.command[0].display()));
-    ExitCode::from(if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 })
+    super::shim::stand_in("mcp", &request.command[0], || firstout_mcp::run_shim(request))
 }

@@ -25,13 +25,13 @@ pub(crate) struct Args {
     /// which a stage stepped [default: builtin, and every supported agent on PATH]
     #[arg(value_name = "TARGET")]
     targets: Vec<String>,
-    /// Measured processes for each target, after one warm-up [default: 5, or 3 for a range]
+    /// Starts of each target, after one that is not counted; at most 1000 [default: 5, or 3 for a range]
     #[arg(long, value_name = "N", value_parser = count())]
     runs: Option<usize>,
     /// Idle time between a ready session and its prompt
     #[arg(long, value_name = "MS", default_value = "0", value_parser = clap::value_parser!(u64).range(..=MAX_DWELL_MS))]
     dwell: u64,
-    /// Sessions in each process: a cold one, and then a warm one [default: 2, or 1 for a range]
+    /// Sessions in each process, one after the other [default: 2, or 1 for a range]
     #[arg(long, value_name = "1|2", value_parser = clap::value_parser!(u8).range(1..=2))]
     sessions: Option<u8>,
     /// Measure one agent with your own settings, in this folder, and say what each server and hook costs

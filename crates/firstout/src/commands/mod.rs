@@ -14,6 +14,7 @@ mod releases;
 mod report;
 mod rss;
 mod serve;
+mod shim;
 mod targets;
 mod tune;
 mod warm;

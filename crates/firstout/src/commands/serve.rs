@@ -10,7 +10,7 @@ use std::process::ExitCode;
 use std::sync::mpsc;
 use std::time::Duration;
 
-use firstout_serve::{Config, Handshake, Limits, Server, Token};
+use firstout_serve::{Config, DaemonLimits, Handshake, Server, Token};
 
 use crate::otlp::{self, InitializeSpan};
 
@@ -82,7 +82,7 @@ struct LimitArgs {
     #[arg(long, value_name = "N", default_value_t = 4096)]
     max_connections: usize,
     /// Events of a session kept for reconnects
-    #[arg(long, value_name = "N", default_value_t = NonZeroUsize::new(Limits::DEFAULT_RING_EVENTS).unwrap())]
+    #[arg(long, value_name = "N", default_value_t = NonZeroUsize::new(DaemonLimits::DEFAULT_RING_EVENTS).unwrap())]
     event_ring_size: NonZeroUsize,
     /// Merged older events of a session, kept for load
     #[arg(long, value_name = "BYTES", default_value = "8388608")]
@@ -114,7 +114,7 @@ struct LimitArgs {
     session_reap_interval_ms: u32,
 }
 
-impl From<LimitArgs> for Limits {
+impl From<LimitArgs> for DaemonLimits {
     fn from(args: LimitArgs) -> Self {
         let count = |limit| (limit != 0).then_some(limit);
         let time = |ms: NonZeroU32| Duration::from_millis(ms.get().into());

@@ -16,7 +16,7 @@ pub(crate) struct Args {
 
 pub(crate) fn run(Args { name }: &Args) -> ExitCode {
     console::answer(match name {
-        Some(name) => Preset::named(name).map(|preset| preset.text.into()),
+        Some(name) => Preset::named(name).map(|preset| preset.text.into()).map_err(TargetError::from),
         None => PRESETS.iter().map(|preset| line(preset.name)).collect(),
     })
 }

@@ -8,7 +8,7 @@ use std::num::NonZero;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use firstout_warm::{Limits, Request};
+use firstout_warm::{Request, SpareLimits};
 
 const USUAL_MAX_SPARES: usize = 4;
 
@@ -53,7 +53,7 @@ pub(crate) struct Args {
     /// How many spares may wait, over all projects and agents [default: 4, or --spares if that is more]
     #[arg(long, value_name = "N")]
     max_spares: Option<NonZero<usize>>,
-    /// How much memory they may hold together
+    /// How much memory they may hold together. At either cap the oldest makes room, and the smallest cap of any spare holds
     #[arg(long, value_name = "MIB", default_value = "2048")]
     max_memory: NonZero<u32>,
 }
@@ -102,7 +102,7 @@ pub(crate) fn run(args: Args) -> ExitCode {
     let memory_bytes = u64::from(args.max_memory.get()) << 20;
     let spares = args.spares.into();
     let all_spares = args.max_spares.map_or(USUAL_MAX_SPARES.max(spares), NonZero::get);
-    let limits = Limits { ttl: args.ttl, spares: all_spares, memory_bytes };
+    let limits = SpareLimits { ttl: args.ttl, spares: all_spares, memory_bytes };
     let request = |agent: AgentArgs| Request {
         command: agent.command,
         watch: agent.watch.into_iter().map(Into::into).collect(),
@@ -130,12 +130,8 @@ pub(crate) fn run(args: Args) -> ExitCode {
     }
 }
 
-/// Returns only if the agent cannot be run, with a shell's exit codes for that.
 fn launch(request: &Request) -> ExitCode {
-    let error = firstout_warm::run_shim(request);
-    let program = status::printable(&request.command[0].display());
-    eprintln!("firstout warm: cannot run {program}, or the interpreter in its first line: {error}");
-    ExitCode::from(if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 })
+    super::shim::stand_in("warm", &request.command[0], || firstout_warm::run_shim(request))
 }
 
 fn files(request: &Request) -> io::Result<String> {

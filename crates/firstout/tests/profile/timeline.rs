@@ -72,7 +72,9 @@ fn a_silent_mcp_server_is_named_and_then_ended() {
     let lab = Lab::new();
     let server = Script::idle().linked_at(&lab.path("silent-mcp")).log(&lab.log);
     let table = format!("[mcp_servers.silent]\ncommand = {}", json!(server.command()));
-    lab.target_with("agent", Script::new().before("session/new", [Step::StartMcpServers]), &table);
+    // The pause puts the start of the server inside the stage, however late the sampler looks.
+    let agent = Script::new().before("session/new", [Step::Sleep(200), Step::StartMcpServers]);
+    lab.target_with("agent", agent, &table);
     let run = lab.run_until_deadline("profile agent.toml", "session_create_failed");
     assert!(charged(&run, "session", process_named(&run, "silent-mcp"), "ms") > 0.0);
     run.says(&["while the session was created: silent-mcp, started by"]);
@@ -95,7 +97,7 @@ fn the_trace_has_every_row_and_the_report_can_be_made_again() {
     for name in ["start-up", "measured request", "firstout", "argument parsing"] {
         assert!(slices.iter().any(|slice| slice["name"] == name), "{name}");
     }
-    let provider = slices.iter().find(|slice| slice["name"] == "Provider delay").unwrap();
+    let provider = slices.iter().find(|slice| slice["name"] == "model delay").unwrap();
     assert!(number(&provider["dur"]) >= 50_000.0);
     assert_eq!(lab.run_as_is("report out-1 --format html").stdout, run.file("report.html"));
 }

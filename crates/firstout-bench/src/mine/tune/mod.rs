@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use firstout_results::modes::{Launch, RemedyFinding, RemedyTrial, Setup, TuneMine, TuneMineConfig};
-use firstout_results::{Artifact, Body, ProcessRun, Protocol, RequestRole, SampleState, Text};
+use firstout_results::{Artifact, Body, Protocol, RequestRole, Sample, SampleState, Text};
 use firstout_targets::{HookRules, Journal, Part, PartKind, Surroundings};
 
 use self::remedies::{Kind, OwnRemedy};
@@ -16,11 +16,12 @@ use super::plan::quote_name;
 use super::warm_up::Taps;
 use super::{Priming, Proof, UserSetup, holding, prove};
 use crate::arm::Arm;
-use crate::bench::Interrupts;
 use crate::disclosure::quote;
-use crate::harness::{Halt, Harness};
+use crate::harness::Harness;
+use crate::interrupts::Halt;
+use crate::interrupts::Interrupts;
 use crate::plans::{require_known, with_remedies};
-use crate::sample::{SampleSpec, Script, blank_run};
+use crate::sample::{SampleSpec, Script, blank_sample};
 use crate::{Bench, BenchError, ResultFolder};
 
 /// Leaves time, within five minutes, for the start and for a launch that is slower than those before it.
@@ -63,8 +64,9 @@ impl UserSetup {
     }
 
     /// The servers whose tools were in the first request of a thread, counted from 0.
-    fn offered(&self, run: &ProcessRun, thread: usize) -> Vec<&Part> {
-        let request = run.provider_requests.iter().filter(|request| request.role == RequestRole::Measured).nth(thread);
+    fn offered(&self, sample: &Sample, thread: usize) -> Vec<&Part> {
+        let request =
+            sample.provider_requests.iter().filter(|request| request.role == RequestRole::Measured).nth(thread);
         let found = self.parts().zip(request.into_iter().flat_map(|request| &request.part_bytes));
         found.filter(|(part, bytes)| part.kind == PartKind::Server && **bytes > 0).map(|(part, _)| part).collect()
     }
@@ -133,8 +135,8 @@ impl<'a> Tuning<'a, '_> {
         self.save()?;
         if self.plan.most_launches() > 1 {
             self.harness.expect(self.plan.most_launches() + 1, Some(TIME_LIMIT));
-            let (run, proof) = prove(self.harness, &self.plan.user, &self.plan.protocol)?;
-            self.tune.proof = Some(run);
+            let (sample, proof) = prove(self.harness, &self.plan.user, &self.plan.protocol)?;
+            self.tune.proof = Some(sample);
             self.save()?;
             if let Some(proof) = proof {
                 self.try_remedies(&proof)?;
@@ -227,7 +229,7 @@ impl<'a> Tuning<'a, '_> {
     }
 
     /// The user's set-up with `remedies`, after the launches that fill its caches, and how a user starts it so.
-    fn warmed_arm(&mut self, proof: &Proof, remedies: &[OwnRemedy<'_>]) -> Result<(Arm, Setup, Vec<ProcessRun>), Halt> {
+    fn warmed_arm(&mut self, proof: &Proof, remedies: &[OwnRemedy<'_>]) -> Result<(Arm, Setup, Vec<Sample>), Halt> {
         let user = &self.plan.user;
         let of_launch =
             remedies.iter().filter_map(|it| if let Kind::Launch(remedy) = &it.kind { Some(remedy) } else { None });
@@ -254,7 +256,7 @@ impl<'a> Tuning<'a, '_> {
         let mut arm = proof.arm(self.harness, target, rewrites, 1)?;
         let added = remedies.iter().flat_map(|remedy| &remedy.parts).filter(|part| part.kind == PartKind::Server);
         let mut priming = Priming::new(user.parts().filter(|part| part.is_behind_shim()).count() + added.count());
-        if runs.iter().all(ProcessRun::is_valid) {
+        if runs.iter().all(Sample::is_valid) {
             runs.push(self.harness.take_probed(&mut arm, &blank, &mut priming)?);
         }
         Ok((self.for_two_threads(arm), setup, runs))
@@ -267,14 +269,17 @@ impl<'a> Tuning<'a, '_> {
 
     fn launch(&mut self, arm: &mut Arm, remedies: &[OwnRemedy<'_>], round: usize) -> Result<Launch, Halt> {
         let (user, blank) = (&self.plan.user, self.blank(remedies, true, round));
-        let run = self.harness.take_probed(arm, &blank, &mut ())?;
-        Ok(Launch { offered: (0..THREADS).map(|thread| user.quoted(user.offered(&run, thread))).collect(), run })
+        let sample = self.harness.take_probed(arm, &blank, &mut ())?;
+        Ok(Launch {
+            offered: (0..THREADS).map(|thread| user.quoted(user.offered(&sample, thread))).collect(),
+            run: sample,
+        })
     }
 
-    fn blank(&self, remedies: &[OwnRemedy<'_>], measured: bool, index: usize) -> ProcessRun {
+    fn blank(&self, remedies: &[OwnRemedy<'_>], measured: bool, index: usize) -> Sample {
         let names: Vec<_> = remedies.iter().map(|remedy| remedy.declared.name.as_str()).collect();
         let variant = if names.is_empty() { "your set-up".into() } else { format!("with {}", names.join(" + ")) };
-        ProcessRun { variant, ..blank_run(&self.plan.user.resolved, measured, index) }
+        Sample { variant, ..blank_sample(&self.plan.user.resolved, measured, index) }
     }
 
     fn has_time_for(&self, launches: u32) -> bool {

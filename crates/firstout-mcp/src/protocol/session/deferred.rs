@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::{INTERNAL_ERROR, Phase, Progress, Session};
 use crate::protocol::announcer::{ACKNOWLEDGED, Subscription};
 use crate::protocol::answers::{Answer, Answers};
-use crate::protocol::check::{Check, Outcome};
+use crate::protocol::check::{Check, CheckOutcome};
 use crate::protocol::effect::Effect;
 use crate::protocol::lines::Piece;
 use crate::protocol::parse;
@@ -150,8 +150,8 @@ impl Session {
             _ => return false,
         };
         match outcome {
-            Some(Outcome::Handshake(question, fresh)) => self.compare_handshake(question, fresh, now),
-            Some(Outcome::List(list, question, fresh)) => self.compare_list(list, &question, fresh),
+            Some(CheckOutcome::Handshake(question, fresh)) => self.compare_handshake(question, fresh, now),
+            Some(CheckOutcome::List(list, question, fresh)) => self.compare_list(list, &question, fresh),
             None => {}
         }
         if matches!(self.phase, Phase::Deferred) {

@@ -15,9 +15,9 @@ use super::call::Call;
 const FCHMODAT2: c_long = 452;
 
 /// Where a call has a path: the index of its folder's descriptor, if any, and its own.
-type Place = (Option<usize>, usize);
-const PLAIN: Place = (None, 0);
-const AT: Place = (Some(0), 1);
+type PathArgument = (Option<usize>, usize);
+const PLAIN: PathArgument = (None, 0);
+const AT: PathArgument = (Some(0), 1);
 
 pub(super) fn acts_of(call: &Call) -> io::Result<Vec<Act>> {
     let follows_unless = |index| !call.has_flag(index, AT_SYMLINK_NOFOLLOW);
@@ -128,7 +128,7 @@ pub(super) fn loaded_by(process: u32) -> io::Result<Vec<Act>> {
     Ok(acts)
 }
 
-fn named(call: &Call, (folder, index): Place, follows: bool, usage: Use) -> io::Result<Vec<Act>> {
+fn named(call: &Call, (folder, index): PathArgument, follows: bool, usage: Use) -> io::Result<Vec<Act>> {
     let path = call.path(folder, index)?.filter(|path| path.is_absolute());
     Ok(path.map(|path| Act::Path { path, follows, usage }).into_iter().collect())
 }
@@ -143,7 +143,7 @@ fn on_open_file(path: PathBuf, usage: Use) -> Option<Act> {
     has_name.then_some(Act::Path { path, follows: false, usage })
 }
 
-fn opened(call: &Call, place: Place, flags: c_int) -> io::Result<Vec<Act>> {
+fn opened(call: &Call, place: PathArgument, flags: c_int) -> io::Result<Vec<Act>> {
     let has = |flag| flags & flag != 0;
     let act = |usage| named(call, place, !has(libc::O_NOFOLLOW), usage);
     let write = Use::OpenToWrite { appends: has(libc::O_APPEND), empties: has(libc::O_TRUNC) };
@@ -156,7 +156,7 @@ fn opened(call: &Call, place: Place, flags: c_int) -> io::Result<Vec<Act>> {
     }
 }
 
-fn renamed(call: &Call, from: Place, to: Place) -> io::Result<Vec<Act>> {
+fn renamed(call: &Call, from: PathArgument, to: PathArgument) -> io::Result<Vec<Act>> {
     let paths = call.path(from.0, from.1)?.zip(call.path(to.0, to.1)?);
     Ok(paths.map(|(from, to)| Act::Rename { from, to }).into_iter().collect())
 }

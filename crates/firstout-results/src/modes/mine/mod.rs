@@ -12,15 +12,15 @@ pub use search::NextLaunch;
 
 use super::{Mode, failures_by_code, invalidity};
 use crate::stats::Distribution;
-use crate::{Decision, FailureCode, NetworkKind, Outcome, ProcessRun, Protocol, Variant, words};
+use crate::{Decision, FailureCode, NetworkKind, Outcome, Protocol, Sample, Variant, words};
 
 stored! {
     pub struct Mine {
         pub config: MineConfig,
         /// The launch that shows, with loopback only, that the prompt goes to the fake Provider.
-        pub proof: Option<ProcessRun>,
-        pub warmup_runs: Vec<ProcessRun>,
-        pub empty_home_runs: Vec<ProcessRun>,
+        pub proof: Option<Sample>,
+        pub warmup_runs: Vec<Sample>,
+        pub empty_home_runs: Vec<Sample>,
         pub trials: Vec<SetupTrial>,
         pub summary: MineSummary,
     }
@@ -50,7 +50,7 @@ stored! {
     pub struct SetupTrial {
         /// Positions in `config.parts`, in order. Empty for the whole set-up.
         pub left_out: Vec<usize>,
-        pub runs: Vec<ProcessRun>,
+        pub runs: Vec<Sample>,
     }
 
     #[derive(Default)]
@@ -77,7 +77,7 @@ stored! {
     }
 }
 
-impl ProcessRun {
+impl Sample {
     /// From the spawn to the first session's first output, less any dwell.
     pub fn launch_ms(&self) -> Option<f64> {
         let at = &self.sessions.first()?.timestamps;
@@ -92,11 +92,11 @@ impl ProcessRun {
 }
 
 impl Waits {
-    fn of(runs: &[ProcessRun]) -> Self {
-        let median = |wait: fn(&ProcessRun) -> Option<f64>| {
-            Some(Distribution::of(runs.iter().filter(|run| run.is_valid()).filter_map(wait))?.p50)
+    fn of(runs: &[Sample]) -> Self {
+        let median = |wait: fn(&Sample) -> Option<f64>| {
+            Some(Distribution::of(runs.iter().filter(|sample| sample.is_valid()).filter_map(wait))?.p50)
         };
-        Self { launch_ms: median(ProcessRun::launch_ms), new_thread_ms: median(ProcessRun::new_thread_ms) }
+        Self { launch_ms: median(Sample::launch_ms), new_thread_ms: median(Sample::new_thread_ms) }
     }
 
     /// How much longer these are than `other`. Noise can make that negative, which counts as nothing.
@@ -121,15 +121,15 @@ impl Mine {
         Self { config, proof, warmup_runs, empty_home_runs, trials, summary }
     }
 
-    pub fn add(&mut self, launch: NextLaunch, run: ProcessRun) {
-        let NextLaunch::Without(left_out) = launch else { return self.empty_home_runs.push(run) };
+    pub fn add(&mut self, launch: NextLaunch, sample: Sample) {
+        let NextLaunch::Without(left_out) = launch else { return self.empty_home_runs.push(sample) };
         match self.trials.iter_mut().find(|trial| trial.left_out == left_out) {
-            Some(trial) => trial.runs.push(run),
-            None => self.trials.push(SetupTrial { left_out, runs: vec![run] }),
+            Some(trial) => trial.runs.push(sample),
+            None => self.trials.push(SetupTrial { left_out, runs: vec![sample] }),
         }
     }
 
-    pub fn runs_without(&self, left_out: &[usize]) -> &[ProcessRun] {
+    pub fn runs_without(&self, left_out: &[usize]) -> &[Sample] {
         self.trials.iter().find(|trial| trial.left_out == left_out).map_or(&[], |trial| &trial.runs)
     }
 
@@ -165,15 +165,15 @@ impl Mode for Mine {
     }
 
     /// A sample does not say what it left out, so the plan uses [`Mine::add`] for all but the warm-ups.
-    fn record(&mut self, run: ProcessRun) {
-        self.warmup_runs.push(run);
+    fn record(&mut self, sample: Sample) {
+        self.warmup_runs.push(sample);
     }
 
     fn variants(&self) -> Vec<&Variant> {
         vec![&self.config.variant]
     }
 
-    fn processes(&self) -> Vec<&ProcessRun> {
+    fn processes(&self) -> Vec<&Sample> {
         let own = self.trials.iter().flat_map(|trial| &trial.runs);
         self.proof.iter().chain(&self.warmup_runs).chain(&self.empty_home_runs).chain(own).collect()
     }

@@ -1,7 +1,7 @@
 //! The parts of a user's set-up, and what the launches say about each.
 
 use super::{Mine, Waits};
-use crate::{ProcessRun, ProviderRequest, RequestRole, Text};
+use crate::{ProviderRequest, RequestRole, Sample, Text};
 
 stored! {
     pub struct DeclaredPart {
@@ -70,12 +70,12 @@ stored_words! {
     }
 }
 
-fn first_requests(runs: &[ProcessRun]) -> impl Iterator<Item = &ProviderRequest> {
-    let requests = runs.iter().filter(|run| run.is_valid()).flat_map(|run| &run.provider_requests);
+fn first_requests(runs: &[Sample]) -> impl Iterator<Item = &ProviderRequest> {
+    let requests = runs.iter().filter(|sample| sample.is_valid()).flat_map(|sample| &sample.provider_requests);
     requests.filter(|request| request.role == RequestRole::Measured)
 }
 
-pub(super) fn request_bytes(runs: &[ProcessRun]) -> Option<usize> {
+pub(super) fn request_bytes(runs: &[Sample]) -> Option<usize> {
     first_requests(runs).map(|request| request.bytes).max()
 }
 

@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use super::{Mine, MineConfig, PartKind, Waits};
-use crate::ProcessRun;
+use crate::Sample;
 
 /// Up to so many servers, hooks and plugins are left out one by one from the start.
 const FIRST_GROUPS: usize = 6;
@@ -43,7 +43,7 @@ fn split(group: &[usize], pieces: usize) -> impl Iterator<Item = Vec<usize>> {
 impl Mine {
     pub fn next_launch(&self) -> Option<NextLaunch> {
         let taken: usize = self.trials.iter().map(|trial| trial.runs.len()).sum();
-        let has_failed = !self.runs_without(&[]).iter().all(ProcessRun::is_valid);
+        let has_failed = !self.runs_without(&[]).iter().all(Sample::is_valid);
         if has_failed || taken >= MineConfig::most_launches(self.config.parts.len()) {
             return None;
         }
@@ -72,7 +72,7 @@ impl Mine {
         let wanted = [whole].into_iter().chain(costly.map(NextLaunch::Without)).chain(useful).chain(needed);
         let is_worth_another = |launch: &NextLaunch| {
             let runs = self.runs_of(launch);
-            runs.len() < self.config.repeats && runs.iter().all(ProcessRun::is_valid) && self.has_time_for(launch)
+            runs.len() < self.config.repeats && runs.iter().all(Sample::is_valid) && self.has_time_for(launch)
         };
         wanted.filter(is_worth_another).min_by_key(|launch| self.runs_of(launch).len())
     }
@@ -82,7 +82,7 @@ impl Mine {
         self.groups().iter().filter(|group| self.runs_without(group).is_empty() && !self.is_free_alone(group)).count()
     }
 
-    pub fn runs_of(&self, launch: &NextLaunch) -> &[ProcessRun] {
+    pub fn runs_of(&self, launch: &NextLaunch) -> &[Sample] {
         match launch {
             NextLaunch::EmptyHome => &self.empty_home_runs,
             NextLaunch::Without(left_out) => self.runs_without(left_out),
@@ -91,9 +91,9 @@ impl Mine {
 
     fn has_time_for(&self, launch: &NextLaunch) -> bool {
         let all = self.trials.iter().flat_map(|trial| &trial.runs).chain(&self.empty_home_runs);
-        let now = all.filter_map(|run| run.ended_at_ms).fold(0.0, f64::max);
+        let now = all.filter_map(|sample| sample.ended_at_ms).fold(0.0, f64::max);
         let like_it = self.runs_of(launch).last().or(self.runs_without(&[]).last());
-        let takes = like_it.and_then(|run| run.sessions.last()?.timestamps.first_model_output).unwrap_or(0.0);
+        let takes = like_it.and_then(|sample| sample.sessions.last()?.timestamps.first_model_output).unwrap_or(0.0);
         (now + takes) / 1e3 <= MineConfig::TIME_LIMIT.as_secs_f64()
     }
 
@@ -121,8 +121,8 @@ impl Mine {
     /// Every removable part once, in groups that are as small as what is known so far calls for.
     fn groups(&self) -> Vec<Vec<usize>> {
         let read = self.only_read();
-        let run = self.all_but(&read);
-        let mut open: Vec<_> = split(&run, FIRST_GROUPS).chain(split(&read, 1)).collect();
+        let running = self.all_but(&read);
+        let mut open: Vec<_> = split(&running, FIRST_GROUPS).chain(split(&read, 1)).collect();
         let mut groups = Vec::new();
         while let Some(group) = open.pop() {
             let matters = self.saving(&group).exceeds(self.noise()) || self.is_hidden(&group);
@@ -149,7 +149,7 @@ impl Mine {
 
     /// Savings up to these may be noise.
     pub fn noise(&self) -> Waits {
-        let spread = |wait: fn(&ProcessRun) -> Option<f64>| {
+        let spread = |wait: fn(&Sample) -> Option<f64>| {
             let mut waits: Vec<_> = self.runs_without(&[]).iter().filter_map(wait).collect();
             waits.sort_by(f64::total_cmp);
             // One slow launch among several moves no median.
@@ -158,8 +158,8 @@ impl Mine {
         };
         let least_for_a_launch = self.waits_without(&[]).launch_ms.unwrap_or(0.0) * LAUNCH_NOISE_SHARE;
         Waits {
-            launch_ms: Some(spread(ProcessRun::launch_ms).max(least_for_a_launch)),
-            new_thread_ms: Some(spread(ProcessRun::new_thread_ms)),
+            launch_ms: Some(spread(Sample::launch_ms).max(least_for_a_launch)),
+            new_thread_ms: Some(spread(Sample::new_thread_ms)),
         }
     }
 

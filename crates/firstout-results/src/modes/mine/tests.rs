@@ -63,13 +63,13 @@ fn search(parts: &Parts) -> (Mine, f64) {
             ..Session::default()
         };
         now += 1000.0 + 2.0 * thread;
-        let run = ProcessRun {
+        let sample = Sample {
             sessions: vec![session(1000.0), session(1000.0 + thread)],
             ended_at_ms: Some(now),
             cleanup: CleanupEvidence { completed: true, ..CleanupEvidence::default() },
-            ..ProcessRun::default()
+            ..Sample::default()
         };
-        mine.add(launch, run);
+        mine.add(launch, sample);
     }
     mine.summarize();
     assert_eq!(mine.decision().outcome, Outcome::Measured);

@@ -11,7 +11,7 @@ use self::neighbours::{Neighbours, StageState};
 use super::{Basis, Change, Mode, NoWork, Order, Series, failures_by_code};
 use crate::stats::{ALPHA, Random};
 use crate::words::count;
-use crate::{Arms, Decision, FailureCode, Outcome, ProcessRun, Protocol, Schedule, Stage, Text, Variant};
+use crate::{Arms, Decision, FailureCode, Outcome, Protocol, Sample, Schedule, Stage, Text, Variant};
 
 /// A release whose warm-up has worked is skipped after this many failed samples.
 const MAX_FAILURES: usize = 2;
@@ -19,11 +19,11 @@ const MAX_FAILURES: usize = 2;
 stored! {
     pub struct Range {
         pub config: RangeConfig,
-        pub warmup_runs: Vec<ProcessRun>,
+        pub warmup_runs: Vec<Sample>,
         /// The rounds. A sample's `sampleIndex` is the number of its round.
-        pub runs: Vec<ProcessRun>,
+        pub runs: Vec<Sample>,
         /// The pairs of neighbours. The two samples of a pair have the same `pairIndex`.
-        pub pair_runs: Vec<ProcessRun>,
+        pub pair_runs: Vec<Sample>,
         pub summary: RangeSummary,
     }
 
@@ -103,9 +103,9 @@ impl Range {
     }
 
     /// The blank records of the next round or pair, in its order. Each names its release. Empty once the search is over.
-    pub fn next_runs(&self) -> Vec<ProcessRun> {
-        let (rounds, pairs) = (self.rounds(), self.pair_runs.last().and_then(|run| run.pair_index).unwrap_or(0));
-        let mut blank = ProcessRun { measured: true, sample_index: rounds + 1, ..ProcessRun::default() };
+    pub fn next_runs(&self) -> Vec<Sample> {
+        let (rounds, pairs) = (self.rounds(), self.pair_runs.last().and_then(|sample| sample.pair_index).unwrap_or(0));
+        let mut blank = Sample { measured: true, sample_index: rounds + 1, ..Sample::default() };
         let mut names = self.running();
         if self.warmup_runs.is_empty() {
             blank.measured = false;
@@ -113,7 +113,7 @@ impl Range {
             let wanted = self.neighbours().find_map(|neighbours| Some((neighbours.releases, neighbours.wanted()?)));
             let Some((releases, schedule)) = wanted else { return Vec::new() };
             names = vec![releases.control, releases.candidate];
-            blank = ProcessRun { sample_index: pairs + 1, pair_index: Some(pairs + 1), schedule, ..blank };
+            blank = Sample { sample_index: pairs + 1, pair_index: Some(pairs + 1), schedule, ..blank };
         }
         // A round runs forwards or backwards, which makes it a pair in random order for every two neighbours.
         let mut coin = Random::new(self.config.order_seed);
@@ -122,7 +122,7 @@ impl Range {
         {
             names.reverse();
         }
-        let place = |(name, position): (&str, _)| ProcessRun {
+        let place = |(name, position): (&str, _)| Sample {
             variant: name.into(),
             order_position: Some(position),
             ..blank.clone()
@@ -139,14 +139,14 @@ impl Range {
     }
 
     fn rounds(&self) -> usize {
-        self.runs.last().map_or(0, |run| run.sample_index)
+        self.runs.last().map_or(0, |sample| sample.sample_index)
     }
 
     fn running(&self) -> Vec<&str> {
-        let failed: Vec<_> = self.processes().into_iter().filter(|run| !run.is_valid()).collect();
+        let failed: Vec<_> = self.processes().into_iter().filter(|sample| !sample.is_valid()).collect();
         let runs = |name: &&str| {
-            let own = || failed.iter().filter(|run| run.variant == *name);
-            own().all(|run| run.measured) && own().count() < MAX_FAILURES
+            let own = || failed.iter().filter(|sample| sample.variant == *name);
+            own().all(|sample| sample.measured) && own().count() < MAX_FAILURES
         };
         self.config.variants.iter().map(|variant| variant.name.as_str()).filter(runs).collect()
     }
@@ -155,7 +155,7 @@ impl Range {
         let names = self.running();
         // Each stage of each two neighbours has two figures, and all of them share one chance of a false claim.
         let alpha = ALPHA / (2 * Stage::OF_WORK.len() * self.config.variants.len()) as f64;
-        let is_one_batch = |one: &ProcessRun, next: &ProcessRun| one.sample_index == next.sample_index;
+        let is_one_batch = |one: &Sample, next: &Sample| one.sample_index == next.sample_index;
         (1..names.len()).map(move |index| {
             let releases = Arms { control: names[index - 1], candidate: names[index] };
             let batches = self.runs.chunk_by(is_one_batch).chain(self.pair_runs.chunk_by(is_one_batch));
@@ -164,7 +164,7 @@ impl Range {
     }
 
     fn summarize_release(&self, name: &str) -> ReleaseSummary {
-        let runs: Vec<_> = self.runs.iter().filter(|run| run.variant == name).collect();
+        let runs: Vec<_> = self.runs.iter().filter(|sample| sample.variant == name).collect();
         ReleaseSummary { variant: name.into(), series: Series::of(self.config.measured_runs, &runs) }
     }
 }
@@ -206,20 +206,20 @@ impl Mode for Range {
         self.summary = summary;
     }
 
-    fn record(&mut self, run: ProcessRun) {
-        match (run.measured, run.pair_index) {
+    fn record(&mut self, sample: Sample) {
+        match (sample.measured, sample.pair_index) {
             (false, _) => &mut self.warmup_runs,
             (true, None) => &mut self.runs,
             (true, Some(_)) => &mut self.pair_runs,
         }
-        .push(run);
+        .push(sample);
     }
 
     fn variants(&self) -> Vec<&Variant> {
         self.config.variants.iter().collect()
     }
 
-    fn processes(&self) -> Vec<&ProcessRun> {
+    fn processes(&self) -> Vec<&Sample> {
         self.warmup_runs.iter().chain(&self.runs).chain(&self.pair_runs).collect()
     }
 

@@ -3,10 +3,10 @@
 //! A cheap rule decides where pairs are spent, and only `compare`'s intervals decide what is named.
 
 use super::{Range, StageChange};
-use crate::modes::exploration::Scale;
+use crate::modes::scale::Scale;
 use crate::modes::{Basis, Change, Order};
 use crate::stats::{MATERIAL_MS, median};
-use crate::{Arms, Metric, Milestone, ProcessRun, Schedule, Stage};
+use crate::{Arms, Metric, Milestone, Sample, Schedule, Stage};
 
 /// The range of this many deltas holds their centre 15 times in 16.
 const MIN_PAIRS_IN_TURN: usize = 5;
@@ -21,7 +21,7 @@ const USUAL_PAIRS: usize = 15;
 pub(super) struct Neighbours<'a> {
     pub(super) releases: Arms<&'a str>,
     /// The valid pairs of both schedules. A round is one in turn.
-    pairs: Vec<(Order, Arms<&'a ProcessRun>)>,
+    pairs: Vec<(Order, Arms<&'a Sample>)>,
     alpha: f64,
     may_run_together: bool,
 }
@@ -49,12 +49,12 @@ impl<'a> Neighbours<'a> {
     /// A batch is a round or a pair, of any releases.
     pub(super) fn new(
         releases: Arms<&'a str>,
-        batches: impl Iterator<Item = &'a [ProcessRun]>,
+        batches: impl Iterator<Item = &'a [Sample]>,
         alpha: f64,
         may_run_together: bool,
     ) -> Self {
-        let pair_in = |batch: &'a [ProcessRun]| {
-            let find = |name| batch.iter().find(|run| run.variant == name).filter(|run| run.is_valid());
+        let pair_in = |batch: &'a [Sample]| {
+            let find = |name| batch.iter().find(|sample| sample.variant == name).filter(|sample| sample.is_valid());
             let (control, candidate) = (find(releases.control)?, find(releases.candidate)?);
             let order = if control.order_position < candidate.order_position {
                 Order::ControlFirst
@@ -111,16 +111,18 @@ impl<'a> Neighbours<'a> {
         Some(StageChange { releases: self.releases.map(String::from), stage, basis, wait: wait?, work })
     }
 
-    fn of_schedule(&self, schedule: Schedule) -> impl Iterator<Item = &(Order, Arms<&'a ProcessRun>)> {
+    fn of_schedule(&self, schedule: Schedule) -> impl Iterator<Item = &(Order, Arms<&'a Sample>)> {
         self.pairs.iter().filter(move |(_, arms)| arms.control.schedule == schedule)
     }
 
     fn figure(&self, stage: Stage, basis: Basis) -> Figure {
         let is_work = basis == Basis::Work;
         let pairs = || self.of_schedule(if is_work { Schedule::Together } else { Schedule::InTurn });
-        let part = |run: &ProcessRun| if is_work { stage.cpu_ms(run) } else { stage.of(run, run.sessions.first()?) };
-        let whole =
-            |run: &ProcessRun| if is_work { Milestone::FirstOutput.cpu_ms(run) } else { run.metric(Metric::PRIMARY) };
+        let part =
+            |sample: &Sample| if is_work { stage.cpu_ms(sample) } else { stage.of(sample, sample.sessions.first()?) };
+        let whole = |sample: &Sample| {
+            if is_work { Milestone::FirstOutput.cpu_ms(sample) } else { sample.metric(Metric::PRIMARY) }
+        };
         let values = pairs().filter_map(|(order, arms)| {
             Some((*order, Arms { control: part(arms.control)?, candidate: part(arms.candidate)? }))
         });

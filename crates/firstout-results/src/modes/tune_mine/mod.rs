@@ -8,15 +8,15 @@ pub use trial::{Launch, RemedyFinding, RemedyTrial};
 
 use super::{Advice, DeclaredRemedy, Mode, Waits, failures_by_code};
 use crate::words::{ms, number};
-use crate::{Decision, FailureCode, Outcome, ProcessRun, Protocol, Text, Variant};
+use crate::{Decision, FailureCode, Outcome, Protocol, Sample, Text, Variant};
 
 stored! {
     pub struct TuneMine {
         pub config: TuneMineConfig,
         /// The launch that shows, with loopback only, that the prompt goes to the fake Provider.
-        pub proof: Option<ProcessRun>,
+        pub proof: Option<Sample>,
         /// Of the set-up as it is. Those with a remedy are in its trial.
-        pub warmup_runs: Vec<ProcessRun>,
+        pub warmup_runs: Vec<Sample>,
         pub trials: Vec<RemedyTrial>,
         /// Null until every remedy has had its turn.
         pub edits: Option<Vec<FileEdit>>,
@@ -92,8 +92,8 @@ impl TuneMine {
     /// ended, leaves nothing to compare.
     pub fn control_failure(&self) -> Option<String> {
         let controls = self.trials.iter().flat_map(|trial| &trial.without).map(|launch| &launch.run);
-        let unended = self.processes().into_iter().filter(|run| run.diagnostics.deferred_temp_root.is_some());
-        self.proof.iter().chain(&self.warmup_runs).chain(controls).chain(unended).find_map(ProcessRun::invalid_reason)
+        let unended = self.processes().into_iter().filter(|sample| sample.diagnostics.deferred_temp_root.is_some());
+        self.proof.iter().chain(&self.warmup_runs).chain(controls).chain(unended).find_map(Sample::invalid_reason)
     }
 
     fn decide(&self, summary: &TuneMineSummary) -> Decision {
@@ -145,15 +145,15 @@ impl Mode for TuneMine {
     }
 
     /// A sample does not say what it was tried with, so the plan puts all but these warm-ups into their trials.
-    fn record(&mut self, run: ProcessRun) {
-        self.warmup_runs.push(run);
+    fn record(&mut self, sample: Sample) {
+        self.warmup_runs.push(sample);
     }
 
     fn variants(&self) -> Vec<&Variant> {
         vec![&self.config.variant]
     }
 
-    fn processes(&self) -> Vec<&ProcessRun> {
+    fn processes(&self) -> Vec<&Sample> {
         self.proof.iter().chain(&self.warmup_runs).chain(self.trials.iter().flat_map(RemedyTrial::processes)).collect()
     }
 

@@ -2,7 +2,7 @@
 
 use crate::modes::{Setup, Waits};
 use crate::stats::{MATERIAL_MS, median};
-use crate::{ProcessRun, Text};
+use crate::{Sample, Text};
 
 const MIN_ROUNDS: usize = 3;
 /// For 3, 4, 5 and 6 rounds: how many pairs of a launch with the remedy and one without it may go the other way.
@@ -13,7 +13,7 @@ const LARGE_SHARE: f64 = 0.25;
 /// A smaller change is not worth any price.
 const MIN_SHARE: f64 = 0.03;
 
-const WAITS: [fn(&ProcessRun) -> Option<f64>; 2] = [ProcessRun::launch_ms, ProcessRun::new_thread_ms];
+const WAITS: [fn(&Sample) -> Option<f64>; 2] = [Sample::launch_ms, Sample::new_thread_ms];
 
 stored! {
     /// The set-up with the remedies that were advised before, against the same with one more.
@@ -26,7 +26,7 @@ stored! {
         pub may_be_advised: bool,
         /// How a user starts the agent with it, if it changes that.
         pub setup: Option<Setup>,
-        pub warmup_runs: Vec<ProcessRun>,
+        pub warmup_runs: Vec<Sample>,
         pub without: Vec<Launch>,
         pub with: Vec<Launch>,
         /// Medians, as is the next.
@@ -36,7 +36,7 @@ stored! {
     }
 
     pub struct Launch {
-        pub run: ProcessRun,
+        pub run: Sample,
         /// For each thread, the servers whose tools were in its first request.
         pub offered: Vec<Vec<Text>>,
     }
@@ -103,12 +103,12 @@ impl RemedyTrial {
         offered_only_in(&self.without, &self.with)
     }
 
-    pub fn processes(&self) -> impl Iterator<Item = &ProcessRun> {
+    pub fn processes(&self) -> impl Iterator<Item = &Sample> {
         self.warmup_runs.iter().chain(self.without.iter().chain(&self.with).map(|launch| &launch.run))
     }
 
     fn find(&self) -> RemedyFinding {
-        if self.processes().any(|run| !run.is_valid()) {
+        if self.processes().any(|sample| !sample.is_valid()) {
             return RemedyFinding::Failed;
         } else if self.rounds() < MIN_ROUNDS || self.without.len() != self.with.len() {
             return RemedyFinding::Unfinished;
@@ -138,8 +138,8 @@ fn both(waits: Waits) -> f64 {
     waits.launch_ms.unwrap_or(0.0) + waits.new_thread_ms.unwrap_or(0.0)
 }
 
-fn times(launches: &[Launch], wait: fn(&ProcessRun) -> Option<f64>) -> Vec<f64> {
-    launches.iter().map(|launch| &launch.run).filter(|run| run.is_valid()).filter_map(wait).collect()
+fn times(launches: &[Launch], wait: fn(&Sample) -> Option<f64>) -> Vec<f64> {
+    launches.iter().map(|launch| &launch.run).filter(|sample| sample.is_valid()).filter_map(wait).collect()
 }
 
 fn is_shorter(own: &[f64], other: &[f64]) -> Shown {
@@ -184,9 +184,9 @@ mod tests {
             let at = SessionTimestamps { session_create_start, prompt_start, first_model_output, ..Default::default() };
             Session { timestamps: SessionTimestamps { session_ready: Some(ms), ..at }, ..Session::default() }
         };
-        let mut run = ProcessRun { sessions: vec![session(launch_ms), session(thread_ms)], ..ProcessRun::default() };
-        run.cleanup.completed = true;
-        Launch { run, offered: vec![offered.iter().map(|name| Text::from(*name)).collect(); 2] }
+        let mut sample = Sample { sessions: vec![session(launch_ms), session(thread_ms)], ..Sample::default() };
+        sample.cleanup.completed = true;
+        Launch { run: sample, offered: vec![offered.iter().map(|name| Text::from(*name)).collect(); 2] }
     }
 
     /// Takes rounds until there is a finding.

@@ -60,15 +60,13 @@ pub(super) fn check(preset: &str, options: &[&'static str]) {
     let beside = Session::open(&mut direct, project.clone(), "agent without warm");
     let elsewhere = Session::open(&mut direct, other_project, "other project");
     // A session that has lost its transcript in that way is replaced. A cold start would delete those above.
-    user.scene.settled_spare();
-    user.wait_until_idle();
+    user.wait_for_lasting_spare();
     let mut claimed = launch();
     let own = Session::open(&mut claimed, project, "claimed spare");
     assert_eq!(user.scene.outcome(), "hit");
 
     // The pause to type.
-    user.scene.settled_spare();
-    user.wait_until_idle();
+    user.wait_for_lasting_spare();
     own.converse(&mut claimed);
     beside.converse(&mut direct);
     elsewhere.converse(&mut direct);

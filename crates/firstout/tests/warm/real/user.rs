@@ -104,6 +104,16 @@ impl User {
         turn
     }
 
+    /// Another agent's cleanup can make a ready spare stale, and its replacement starts only after a quiet pause.
+    pub(crate) fn wait_for_lasting_spare(&self) {
+        self.wait_until_idle();
+        wait_until("a spare that lasts", || {
+            let spare = self.scene.settled_spare();
+            self.wait_until_idle();
+            self.scene.status()["spares"].as_array().unwrap().iter().any(|it| it["pid"] == spare["pid"])
+        });
+    }
+
     /// Until this user's processes have used next to no CPU for a second.
     pub(crate) fn wait_until_idle(&self) {
         let look = || {
