@@ -18,14 +18,14 @@ fn with_tool(description: &str, parameter: &str) -> Behavior {
 fn every_page_is_answered_without_the_server_and_status_counts_it() {
     let desk = Desk::new();
     let tools: Vec<_> = (0..7).map(|index| tool(&format!("tool{index}"), "", "text")).collect();
-    desk.behave(&Behavior { tools: tools.clone(), page_size: 3, start_ms: 50, ..ordinary() });
+    desk.behave(&Behavior { tools: tools.clone(), page_size: 3, start_ms: 500, ..ordinary() });
     for _ in 0..3 {
         let (client, listed) = open(&mut desk.shim());
         assert!(listed == tools && client.finish().status.success());
     }
     let status = desk.status();
     assert_eq!((desk.starts(), &status["hits"], &status["misses"]), (1, &json!(2), &json!(1)));
-    assert!(status["startMs"].as_u64().unwrap() >= 40 && status["savedMs"].as_u64().unwrap() >= 80, "{status}");
+    assert!(status["startMs"].as_u64().unwrap() >= 300 && status["savedMs"].as_u64().unwrap() >= 600, "{status}");
     assert!(desk.control(&["status"]).contains("scripted (scripted-mcp) in project"));
 
     assert_eq!(desk.control(&["clear"]), "Forgot 1 server.\n");

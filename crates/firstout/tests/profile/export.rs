@@ -21,7 +21,7 @@ fn collector(status: u16) -> MockProvider {
 }
 
 fn profile(lab: &Lab, target: &str, endpoint: &str, more: &[(&str, &str)]) -> Run {
-    let mut command = lab.firstout(&format!("profile {target}"));
+    let mut command = lab.firstout(&format!("profile {target} --runs 1"));
     lab.start(command.env("OTEL_EXPORTER_OTLP_ENDPOINT", endpoint).envs(more.iter().copied())).finish()
 }
 

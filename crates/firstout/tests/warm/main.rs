@@ -3,7 +3,6 @@
 mod client;
 mod fallbacks;
 mod in_use;
-mod lifetime;
 mod outside;
 mod patterns;
 mod real;

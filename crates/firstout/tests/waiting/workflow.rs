@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 use yaml_rust2::{Yaml, YamlLoader};
 
-const WORKFLOW: &str = include_str!("../../../docs/compare.yml");
+const WORKFLOW: &str = include_str!("../../../../docs/compare.yml");
 const URL: &str = "https://files.test/firstout.tar.gz";
 const BOT: &str = "github-actions[bot]";
 const WORKING: &str = "exec firstout agent";

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use testkit::mcp::{Behavior, server, tool};
 use testkit::{Log, ProviderCall, Script, Signal, Step, signal, wait_until};
 
-use crate::{FIRSTOUT, User, text};
+use super::{FIRSTOUT, User, text};
 
 /// Far above what the shim takes on a loaded machine. Each launch waits for it twice.
 const SLOW_MS: u64 = 400;
@@ -89,7 +89,7 @@ fn apply_makes_the_measured_edit_once_and_undo_restores_the_bytes() {
     assert!(
         artifact["summary"]["tuned"]["newThreadMs"].as_f64() < artifact["summary"]["yours"]["newThreadMs"].as_f64()
     );
-    let schema = serde_json::from_str(include_str!("../../../../docs/result.schema.json")).unwrap();
+    let schema = serde_json::from_str(include_str!("../../../../../docs/result.schema.json")).unwrap();
     jsonschema::validate(&schema, &artifact).unwrap();
     for name in ["out/result.json", "out/report.md", "out/report.html", "home/.local/state/firstout/tune/agent.json"] {
         let stored = fs::read_to_string(user.path().join(name)).unwrap();

@@ -1,7 +1,7 @@
 //! The docs work as written.
 //!
 //! A block marked `sh` needs nothing but firstout, and is run here. One marked `bash` needs more.
-//! The guides' `console` blocks are run in `installed.rs`.
+//! The guides' `console` blocks are run in `../installed.rs`.
 
 use std::fs;
 use std::path::{Path, PathBuf};
