@@ -7,6 +7,7 @@ mod outside;
 mod patterns;
 mod real;
 mod routes;
+#[allow(dead_code, reason = "other test programs share it")]
 mod scene;
 mod sessions;
 mod shell;
