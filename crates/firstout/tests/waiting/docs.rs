@@ -25,24 +25,34 @@ fn help(command: &[&str]) -> String {
     String::from_utf8(Command::new(FIRSTOUT).args(command).arg("--help").output().unwrap().stdout).unwrap()
 }
 
+fn run_in(folder: &Path, commands: &str) {
+    let mut shell = Command::new("sh");
+    shell.args(["-ec", commands]).current_dir(folder).stdin(Stdio::null()).env_clear().env("HOME", folder);
+    shell.env("PATH", format!("{}:/usr/bin:/bin", Path::new(FIRSTOUT).parent().unwrap().display()));
+    let output = shell.output().unwrap();
+    // A verdict of "slower" or "undecided" may be noise. Bad usage and failed samples are not.
+    let gave_verdict = matches!(output.status.code(), Some(1 | 4)) && output.stderr.ends_with(b"report.html\n");
+    let said = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+    assert!(output.status.success() || gave_verdict, "{commands}\n{said}");
+}
+
 #[test]
 fn the_commands_of_each_page_run_in_an_empty_folder() {
     let mut blocks_run = 0;
-    for (path, text) in pages() {
+    for (_, text) in pages() {
         let folder = tempfile::tempdir().unwrap();
         for block in text.split("```sh\n").skip(1).map(|rest| rest.split_once("```").unwrap().0) {
-            let mut shell = Command::new("sh");
-            shell.args(["-ec", block]).current_dir(&folder).stdin(Stdio::null()).env_clear().env("HOME", folder.path());
-            shell.env("PATH", format!("{}:/usr/bin:/bin", Path::new(FIRSTOUT).parent().unwrap().display()));
-            let output = shell.output().unwrap();
-            // A verdict of "slower" or "undecided" may be noise. Bad usage and failed samples are not.
-            let gave_verdict = matches!(output.status.code(), Some(1 | 4)) && output.stderr.ends_with(b"report.html\n");
-            let said = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
-            assert!(output.status.success() || gave_verdict, "{}:\n{block}\n{said}", path.display());
+            run_in(folder.path(), block);
             blocks_run += 1;
         }
     }
     assert!(blocks_run > 5);
+}
+
+#[test]
+fn the_commands_of_the_first_releases_docs_still_run() {
+    let folder = tempfile::tempdir().unwrap();
+    include_str!("../stored/v1/commands.txt").lines().for_each(|line| run_in(folder.path(), line));
 }
 
 #[test]
