@@ -18,7 +18,7 @@ jobs:
     steps:
       - name: Install firstout
         env:
-          # Write the address of firstout's archive here, and its checksum from the .sha256 file beside it.
+          # Edit: write the address of firstout's archive here, and its checksum from the .sha256 file beside it.
           # A repository variable would be empty for a pull request from a fork.
           FIRSTOUT_ARCHIVE: ""
           FIRSTOUT_SHA256: ""
@@ -43,13 +43,14 @@ jobs:
       - uses: actions/setup-node@v4
         with:
           node-version: 22
+      # Edit: build your agent.
       - name: Build both sides
         run: |
           for side in base head; do
             (cd "$side" && npm ci && npm run bundle && npm run prepare:package)
           done
 
-      # cli-entry.js is the package's `bin`: the launcher that users run, and a part of their wait.
+      # Edit: name your target. cli-entry.js is the package's `bin`: the launcher that users run, and a part of their wait.
       - name: Compare
         run: firstout compare qwen=base/dist/cli-entry.js qwen=head/dist/cli-entry.js --budget 2% --time-limit 1200 --out result
 

@@ -13,8 +13,8 @@ pub enum TargetError {
     Unreadable { path: PathBuf, source: io::Error },
     #[error("{origin}: {reason}")]
     Invalid { origin: String, reason: String },
-    #[error("`{program}` is not on PATH. Install it, or name the executable: {target}=/path/to/it")]
-    NotOnPath { target: String, program: String },
+    #[error("`{program}` is not on PATH. Install it{}, or name the executable: {target}=/path/to/it", how_to_install(npm_package.as_deref()))]
+    NotOnPath { target: String, program: String, npm_package: Option<String> },
     #[error("{target}: {} {problem}", path.display())]
     NotExecutable { target: String, path: PathBuf, problem: &'static str },
     #[error(transparent)]
@@ -29,4 +29,8 @@ impl TargetError {
     pub(crate) fn unreadable(path: impl Into<PathBuf>) -> impl FnOnce(io::Error) -> Self {
         |source| Self::Unreadable { path: path.into(), source }
     }
+}
+
+fn how_to_install(npm_package: Option<&str>) -> String {
+    npm_package.map(|package| format!(" with `npm install --global {package}`")).unwrap_or_default()
 }

@@ -9,7 +9,7 @@ use firstout_process::{cannot_run, check_line_endings};
 use serde::de::DeserializeOwned;
 use toml::{Table, Value};
 
-use crate::{Preset, Settings, TargetError, Template, package};
+use crate::{PRESETS, Preset, Settings, TargetError, Template, package};
 
 const MAX_FILE_BYTES: u64 = 4 << 20;
 const MAX_EXTENDS: usize = 8;
@@ -178,6 +178,11 @@ fn locate(folder: &Path, path: &str) -> Result<String, TargetError> {
     Ok(std::path::absolute(&joined).map_err(TargetError::unreadable(&joined))?.to_string_lossy().into_owned())
 }
 
+fn npm_package_of(program: &str) -> Option<String> {
+    let mut presets = PRESETS.iter().filter_map(|preset| Settings::read(preset.name).ok());
+    presets.find(|preset| preset.command[0].to_string() == program)?.npm_package
+}
+
 fn resolve_program(target: &str, command: &mut Vec<Template>) -> Result<(), TargetError> {
     let program = command.first().and_then(Template::as_literal).ok_or_else(|| {
         let reason = "a command must start with a program that exists before the run, so only ${here} and \
@@ -189,7 +194,7 @@ fn resolve_program(target: &str, command: &mut Vec<Template>) -> Result<(), Targ
             if program.contains(' ') {
                 TargetError::invalid(&target, &format!("give each word of `{program}` as a string of its own"))
             } else {
-                TargetError::NotOnPath { target: target.into(), program }
+                TargetError::NotOnPath { target: target.into(), npm_package: npm_package_of(&program), program }
             }
         })?;
         command[0] = Template::literal(&locate(Path::new(""), &found.to_string_lossy())?);

@@ -125,13 +125,23 @@ fn the_archive_and_the_npm_package_run_with_no_node_in_front() {
 fn each_command_names_crlf_in_a_script_that_was_saved_on_windows() {
     let scene = Scene::new();
     scene.write_executable("bin/agent", "#!/usr/bin/env sh\r\nexec firstout agent\r\n");
-    for (words, code) in [("measure builtin=agent", 2), ("warm -- agent", 126), ("mcp -- agent", 126)] {
+    for (words, code) in
+        [("measure builtin=agent", 2), ("warm -- agent", 126), ("mcp -- agent", 126), ("serve -- agent", 2)]
+    {
         let output = scene.command(FIRSTOUT).args(words.split(' ')).output().unwrap();
         assert_eq!(output.status.code(), Some(code), "{output:?}");
         assert!(String::from_utf8_lossy(&output.stderr).contains("end in CRLF"), "{output:?}");
     }
-    let serve = format!(
-        "{FIRSTOUT} serve --port 0 -- agent >log 2>&1 & until grep 'not start' log; do sleep 0.02; done; kill $!"
-    );
-    assert!(shell(scene.command("bash"), &serve).contains("end in CRLF"));
+}
+
+#[test]
+fn a_missing_agent_is_named_with_its_package_or_its_command() {
+    let scene = Scene::new();
+    for (words, advice) in [
+        ("profile codex", "npm install --global @agentclientprotocol/codex-acp"),
+        ("serve -- claude", "claude speaks ACP as: claude-agent-acp"),
+    ] {
+        let output = scene.command(FIRSTOUT).env("PATH", "").args(words.split(' ')).output().unwrap();
+        assert!(String::from_utf8_lossy(&output.stderr).contains(advice), "{output:?}");
+    }
 }

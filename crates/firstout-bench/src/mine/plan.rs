@@ -20,8 +20,6 @@ pub struct MinePlan {
     pub user: Arc<UserSetup>,
     /// `measure` or `profile`.
     pub command: &'static str,
-    /// The TARGET as it was typed.
-    pub argument: String,
     pub protocol: Protocol,
     pub threads: usize,
     pub repeats: usize,
@@ -61,7 +59,7 @@ impl MinePlan {
         MineConfig {
             protocol: holding(&self.protocol),
             command: self.command.into(),
-            argument: self.argument.clone(),
+            argument: user.argument.clone(),
             variant: user.resolved.variant.clone(),
             threads: self.threads,
             repeats: self.repeats,
@@ -75,7 +73,7 @@ impl MinePlan {
     fn run(&self, harness: &mut Harness<'_>) -> Result<(), Halt> {
         let (user, bulk) = (&self.user, Bulk::of(&self.user));
         let (started, most_launches) = (Instant::now(), MineConfig::most_launches(user.parts().count() + 1));
-        harness.expect(most_launches, Some(MineConfig::TIME_LIMIT));
+        harness.expect(most_launches + 1, Some(MineConfig::TIME_LIMIT));
         let (sample, proof) = prove(harness, user, &self.protocol)?;
         let mut mine = Mine::new(self.config(proof.as_ref(), bulk.as_ref()));
         mine.proof = Some(sample);

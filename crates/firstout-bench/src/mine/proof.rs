@@ -54,7 +54,7 @@ pub(crate) fn prove(
     let own = OwnSpec { user: Arc::clone(user), rewrites, can_mount };
     let mut arm = harness.arm(user.spec(user.resolved.clone(), protocol, own, 1))?;
 
-    let blank = Sample { variant: "the proof with your settings".into(), ..blank_sample(&user.resolved, false, 1) };
+    let blank = Sample { variant: "a trial without the network".into(), ..blank_sample(&user.resolved, false, 1) };
     let limits_ports = !has_namespace && can_limit_ports();
     let mut ports = OnlyPorts(limits_ports.then(|| user.rules.own_ports.clone()));
     let sample = harness.take_probed(&mut arm, &blank, &mut ports)?;

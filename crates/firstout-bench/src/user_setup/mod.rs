@@ -11,6 +11,8 @@ use crate::{BenchError, ResolvedTarget};
 
 /// An agent, and the settings that it would find if the user started it here.
 pub struct UserSetup {
+    /// The TARGET as it was typed.
+    pub(crate) argument: String,
     pub(crate) target: Target,
     pub(crate) resolved: ResolvedTarget,
     pub(crate) at: Surroundings,
@@ -53,7 +55,7 @@ impl UserSetup {
         let at = Surroundings::current().map_err(BenchError::harness("find your home and this folder"))?;
         let setup = Setup::read(setup_rules, &at)?;
         let resolved = ResolvedTarget::new(target.clone())?;
-        Ok(Arc::new(Self { target, resolved, at, setup, rules, accepts_host_network }))
+        Ok(Arc::new(Self { argument: argument.into(), target, resolved, at, setup, rules, accepts_host_network }))
     }
 
     /// What a run of so many launches will really do on the user's machine.

@@ -20,6 +20,10 @@ pub(super) fn tune_mine(tune: &TuneMine, reader: Reader<'_>) -> Vec<Block> {
         blocks.extend(prices.into_iter().map(Block::Text));
     }
     blocks.extend(edits(tune.edits.as_deref().unwrap_or_default(), reader));
+    if tune.edits.iter().flatten().any(|edit| edit.state == EditState::Applied) {
+        let undo = format!("firstout tune {} --undo", tune.config.argument.as_deref().unwrap_or("TARGET"));
+        blocks.push(Block::Note(format!("Restart the agent to use the edits. To take them out: {undo}")));
+    }
     if let Some(advice) = tune.summary.advice.as_ref().filter(|_| tune.edits.is_some()) {
         blocks.push(Block::Heading(format!("For {}, change how your editor starts it", advice.remedies.join(" + "))));
         blocks.extend(to_paste(tune.config.registry_id.as_ref(), advice, reader));
@@ -100,11 +104,6 @@ fn edits(edits: &[FileEdit], reader: Reader<'_>) -> Vec<Block> {
         if diff != REDACTED && edit.state != EditState::Refused {
             blocks.push(Block::Code { label: file, text: diff });
         }
-    }
-    if edits.iter().any(|edit| edit.state == EditState::Applied) {
-        blocks.push(Block::Note(
-            "Restart the agent to use the edits. The same command with --undo in place of --mine --apply takes them out.".into(),
-        ));
     }
     blocks
 }

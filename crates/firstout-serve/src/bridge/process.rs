@@ -4,7 +4,7 @@ use std::time::{Duration, SystemTime};
 
 use firstout_acp::client::{self, Calls, Offers};
 use firstout_acp::{FrameReader, Message, decode, write_frame};
-use firstout_process::{Exit, Keeper, Launch, Tail, cannot_run, check_line_endings};
+use firstout_process::{Exit, Keeper, Launch, Tail, cannot_run};
 use firstout_profile::Profile;
 use serde_json::Value;
 use serde_json::value::RawValue;
@@ -97,7 +97,6 @@ impl Process {
         let (program, args, env) = (config.agent.clone().into(), config.agent_args.clone(), config.agent_env.clone());
         let launch = Launch { program, args, env, cwd: (&config.workspace).into(), grace: GRACE };
         let spawned = async {
-            check_line_endings(&config.agent)?;
             let (mut keeper, pipes) = Keeper::start(launch, None).await?;
             std::io::Result::Ok((keeper.spawn().await?, keeper, pipes))
         };

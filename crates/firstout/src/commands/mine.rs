@@ -24,7 +24,7 @@ pub(super) fn run(request: Request<'_>, options: &Options) -> ExitCode {
     let Request { command, targets, protocol, threads, repeats } = request;
     let plan = choose(command, targets).and_then(|argument| {
         let user = UserSetup::read(&argument, options.host_network)?;
-        Ok(MinePlan { user, command, argument, protocol, threads, repeats: repeats.unwrap_or(REPEATS) })
+        Ok(MinePlan { user, command, protocol, threads, repeats: repeats.unwrap_or(REPEATS) })
     });
     options.job(command).on_users_setup().run(plan, |bench, plan, folder| {
         console::say(&plan.announcement());

@@ -2,7 +2,7 @@
 
 mod token;
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::io::{self, Write};
 use std::num::{NonZeroU32, NonZeroUsize};
 use std::path::PathBuf;
@@ -10,7 +10,9 @@ use std::process::ExitCode;
 use std::sync::mpsc;
 use std::time::Duration;
 
+use firstout_process::{cannot_run, check_line_endings};
 use firstout_serve::{Config, DaemonLimits, Handshake, Server, Token};
+use firstout_targets::{Preset, Settings};
 
 use crate::otlp::{self, InitializeSpan};
 
@@ -211,7 +213,11 @@ fn configure(args: Args, token: Token) -> Result<Config, String> {
     // The program is found from here: the agent starts in the workspace, where a relative path means something else.
     let (agent, agent_args) = match args.agent.split_first() {
         Some((program, rest)) => {
+            if let Some(command) = acp_command_of(program).filter(|_| rest.is_empty()) {
+                crate::console::say(&format!("firstout serve: {} speaks ACP as: {command}", program.display()));
+            }
             let found = which::which(program).map_err(|_| format!("cannot find the agent {}", program.display()))?;
+            check_line_endings(&found).map_err(|error| cannot_run(program, &error))?;
             (std::path::absolute(found), rest.to_vec())
         }
         None => (std::env::current_exe(), vec!["agent".into()]),
@@ -243,4 +249,10 @@ fn export(handshake: Handshake, timeout: Duration) {
     if let Err(error) = otlp::export(InitializeSpan { start, end, profile, timeout, error, labels }) {
         let _ = writeln!(io::stderr(), "firstout serve: cannot export the startup span: {error}");
     }
+}
+
+/// For a preset's name that is not its command, since the measuring commands take the name alone.
+fn acp_command_of(name: &OsStr) -> Option<String> {
+    let preset = Settings::read(Preset::named(name.to_str()?).ok()?.name).ok()?;
+    Some(preset.command.iter().map(ToString::to_string).collect::<Vec<_>>().join(" "))
 }

@@ -93,7 +93,7 @@ impl TuneMinePlan {
 
     /// None if there is nothing to launch.
     pub fn announcement(&self) -> Option<String> {
-        (self.most_launches() > 1).then(|| self.user.announcement(self.most_launches()))
+        (self.most_launches() > 1).then(|| self.user.announcement(self.most_launches() + 1))
     }
 
     /// The control's warm-up, and for each trial its own and its rounds. That of the shim may be repeated once.
@@ -121,6 +121,7 @@ impl TuneMinePlan {
 
     fn config(&self) -> TuneMineConfig {
         TuneMineConfig {
+            argument: Some(self.user.argument.clone()),
             protocol: holding(&self.protocol),
             variant: self.user.resolved.variant.clone(),
             registry_id: self.user.target.settings.registry_id.as_deref().map(quote),

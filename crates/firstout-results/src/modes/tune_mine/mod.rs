@@ -27,6 +27,8 @@ stored! {
         #[serde(flatten)]
         pub protocol: Protocol,
         pub variant: Variant,
+        /// The TARGET as it was typed.
+        pub argument: Option<String>,
         /// The agent's id in the ACP registry.
         pub registry_id: Option<Text>,
         /// In the order in which they are tried.

@@ -96,6 +96,7 @@ fn apply_makes_the_measured_edit_once_and_undo_restores_the_bytes() {
         assert!(stored.contains("tickets") && !stored.contains(SECRET) && !stored.contains("--token"), "{name}");
     }
     assert!(!user.path().join("home/.cache").exists());
+    assert!(printed.contains("To take them out: firstout tune agent.toml --undo"), "{printed}");
 
     let (code, printed) = user.tune_mine(&["--apply"]);
     assert!(code == Some(0) && printed.contains("behind `firstout mcp` already"), "{printed}");

@@ -163,7 +163,7 @@ fn versions(variants: &Arms<Variant>) -> Arms<String> {
     let is_same_build = variants.control.sha256 == variants.candidate.sha256;
     let with_version = |variant: &Variant, hash: &str| match &variant.package_version {
         Some(version) => format!("{version} ({})", short(hash)),
-        None => format!("build {}", short(hash)),
+        None => format!("code hash {}", short(hash)),
     };
     let choices = [
         by(&|variant| variant.package_version.clone()),
