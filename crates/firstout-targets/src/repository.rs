@@ -46,7 +46,7 @@ impl Repository {
     }
 }
 
-/// Without the user's variables, and without the programs that a repository's settings could make it run.
+/// Without the user's variables, hooks and file system monitor. A repository's filters still run, as git needs them.
 pub fn git(folder: &Path, arguments: &[&str]) -> Command {
     let mut command = Command::new("git");
     command.env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path))).current_dir(folder);

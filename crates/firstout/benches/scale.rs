@@ -37,6 +37,7 @@ const CASES: [(&str, usize, Case); 8] = [
     ("files", 2000, search),
 ];
 const SETUP_TABLES: &str = r#"
+files = { ".agent/settings.json" = '{"mcpServers": {}}' }
 mine = { folders = ["~/.agent"], tool_prefix = "mcp_{}_" }
 setup.files = [{ scope = "user", path = "~/.agent/settings.json", servers = "mcpServers" }]
 "#;

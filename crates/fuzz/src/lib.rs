@@ -112,8 +112,8 @@ fn profile(input: &[u8]) -> bool {
 }
 
 /// An edit of a user's settings is refused, or changes that one key and no other.
-fn settings(name: &str, input: &[u8]) -> bool {
-    let Ok(original) = Document::parse(name.as_ref(), &String::from_utf8_lossy(input)) else { return false };
+fn settings(file: &str, input: &[u8]) -> bool {
+    let Ok(original) = Document::parse(file.as_ref(), &String::from_utf8_lossy(input)) else { return false };
     let mut keys = vec![vec![]];
     let mut edits = 0;
     while let Some(key) = keys.pop().filter(|_| edits < 20) {
@@ -133,6 +133,9 @@ fn settings(name: &str, input: &[u8]) -> bool {
                 // TOML has no table that is only implied, once its last entry is gone.
                 let is_emptied = table.is_empty();
                 assert!(edit.is_err() || is_emptied || *edited.value() == expected, "{inner:?}: {}", edited.text());
+                // An edit parses only a part again, and must leave the same tree.
+                let reread = Document::parse(file.as_ref(), edited.text()).unwrap();
+                assert_eq!(format!("{reread:?}"), format!("{edited:?}"));
                 edits += usize::from(edit.is_ok());
             }
             keys.push(inner);

@@ -5,6 +5,7 @@
 mod layout;
 mod syntax;
 
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
@@ -135,17 +136,42 @@ impl Document {
 
     fn splice(&mut self, key: &[&str], mut splices: Vec<Splice>) -> Result<(), SetupError> {
         splices.sort_by_key(|splice| splice.range.start);
-        let mut text = self.text.clone();
-        for splice in splices.into_iter().rev() {
-            text.replace_range(splice.range, &splice.text);
-        }
-        *self = Self::parse(&self.path, &text).map_err(|_| self.refusal(key))?;
+        let Some((outer, old)) = self.object_around(key, &splices) else {
+            *self = Self::parse(&self.path, &spliced(&self.text, 0, &splices)).map_err(|_| self.refusal(key))?;
+            return Ok(());
+        };
+        let text = spliced(&self.text[old.clone()], old.start, &splices);
+        let parsed = self.format.parse(&text).ok().filter(|(object, _)| object.span == (0..text.len()));
+        let (object, value) = parsed.ok_or_else(|| self.refusal(key))?;
+        self.tree.replace(outer, object);
+        *self.value.pointer_mut(&pointer(outer)).expect("the value of a node") = value;
+        self.text.replace_range(old, &text);
         Ok(())
+    }
+
+    /// The key and span of the innermost JSON object on the way to `key` that holds every splice. Only it is parsed
+    /// again, or each edit would cost as much as a file of megabytes.
+    fn object_around<'a>(&self, key: &'a [&'a str], splices: &[Splice]) -> Option<(&'a [&'a str], Range<usize>)> {
+        let holds =
+            |span: &Range<usize>| splices.iter().all(|it| span.start < it.range.start && it.range.end < span.end);
+        (1..=key.len()).rev().filter(|_| self.format == Format::Json).find_map(|depth| {
+            let node = self.tree.find(&key[..depth]).filter(|node| node.shape == Shape::Braces && holds(&node.span))?;
+            Some((&key[..depth], node.span.clone()))
+        })
     }
 
     fn refusal(&self, key: &[&str]) -> SetupError {
         SetupError::NotEditable { path: self.path.clone(), key: key.join(".") }
     }
+}
+
+/// `text` starts at `offset` of the text that `splices` are for. They are in order.
+fn spliced(text: &str, offset: usize, splices: &[Splice]) -> String {
+    let mut text = text.to_owned();
+    for Splice { range, text: new } in splices.iter().rev() {
+        text.replace_range(range.start - offset..range.end - offset, new);
+    }
+    text
 }
 
 fn pointer(key: &[&str]) -> String {

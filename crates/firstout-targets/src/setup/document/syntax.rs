@@ -69,6 +69,30 @@ impl Node {
         key.iter().try_fold(self, |node, name| Some(&node.children[node.position(name)?]))
     }
 
+    /// Gives the JSON value at `key` the children of `new`, which was parsed by itself, and moves what follows it.
+    /// Returns by how many bytes the text has grown.
+    pub(super) fn replace(&mut self, key: &[&str], mut new: Self) -> isize {
+        let growth = if let Some((name, inner)) = key.split_first() {
+            let index = self.position(name).expect("a key that is there");
+            let growth = self.children[index].replace(inner, new);
+            self.children[index + 1..].iter_mut().for_each(|later| later.shift(growth));
+            growth
+        } else {
+            new.shift(self.span.start.cast_signed());
+            self.children = new.children;
+            new.span.end.cast_signed() - self.span.end.cast_signed()
+        };
+        self.span.end = self.span.end.strict_add_signed(growth);
+        growth
+    }
+
+    fn shift(&mut self, bytes: isize) {
+        for offset in [&mut self.start, &mut self.span.start, &mut self.span.end] {
+            *offset = offset.strict_add_signed(bytes);
+        }
+        self.children.iter_mut().for_each(|child| child.shift(bytes));
+    }
+
     /// Whether its span is its whole value.
     pub(super) fn is_inline(&self) -> bool {
         matches!(self.shape, Shape::Scalar | Shape::Brackets | Shape::Braces)
