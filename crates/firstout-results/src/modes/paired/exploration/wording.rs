@@ -115,8 +115,7 @@ impl Explored {
             ));
         }
         let amount = amount(total);
-        let stages: Vec<_> = work.moved_stages().map(|(stage, _)| stage.label()).collect();
-        let place = if stages.is_empty() { String::new() } else { format!(", in {}", stages.join(" and ")) };
+        let place = work.place_in_words().unwrap_or_default();
         // A share of the change is enough: one core inflates the work, and a change may be part sleep.
         let is_felt = has_moved && change.delta_ms / total.delta_ms > 0.3;
         let effect = match (is_felt, self.plausible_wait.is_some() && !self.wait_allows(total.delta_ms)) {
@@ -139,6 +138,15 @@ impl Explored {
                 count(control, "slow start")
             )
         })
+    }
+}
+
+impl Work {
+    /// `None` unless the stages that are shown to have moved hold most of it. A small one may be shown before a large one.
+    fn place_in_words(&self) -> Option<String> {
+        let placed_ms: f64 = self.moved_stages().map(|(_, change)| change.delta_ms).sum();
+        let stages: Vec<_> = self.moved_stages().map(|(stage, _)| stage.label()).collect();
+        (placed_ms / self.total.delta_ms >= 0.5).then(|| format!(", in {}", stages.join(" and ")))
     }
 }
 
@@ -171,4 +179,24 @@ fn versions(variants: &Arms<Variant>) -> Arms<String> {
     ];
     let chosen = choices.into_iter().flatten().find(|names| is_same_build || names.control != names.candidate);
     chosen.unwrap_or_else(|| variants.as_ref().map(|variant| with_version(variant, &variant.sha256)))
+}
+
+#[test]
+fn work_is_not_put_in_a_stage_that_holds_little_of_it() {
+    use crate::Stage::{Request, Start};
+    let change = |delta_ms, finding| Change {
+        pairs: 10,
+        control_ms: 2000.0,
+        delta_ms,
+        percent: None,
+        low_ms: None,
+        high_ms: None,
+        finding,
+    };
+    let place = |of_request| {
+        let stages = [(Start, change(68.0, Finding::Slower)), (Request, change(925.0, of_request))].into();
+        Work { total: change(1028.0, Finding::Slower), stages }.place_in_words()
+    };
+    assert_eq!(place(Finding::TooNoisy), None);
+    assert_eq!(place(Finding::Slower).unwrap(), ", in start-up and prompt to request");
 }
