@@ -198,5 +198,5 @@ fn work_is_not_put_in_a_stage_that_holds_little_of_it() {
         Work { total: change(1028.0, Finding::Slower), stages }.place_in_words()
     };
     assert_eq!(place(Finding::TooNoisy), None);
-    assert_eq!(place(Finding::Slower).unwrap(), ", in start-up and prompt to request");
+    assert_eq!(place(Finding::Slower).unwrap(), ", in prompt to request and start-up");
 }
