@@ -179,7 +179,9 @@ fn locate(folder: &Path, path: &str) -> Result<String, TargetError> {
 }
 
 fn npm_package_of(program: &str) -> Option<String> {
-    let mut presets = PRESETS.iter().filter_map(|preset| Settings::read(preset.name).ok());
+    // `targets` and `measure` ask this for each absent agent, so only a preset that mentions it is parsed.
+    let likely = PRESETS.iter().filter(|preset| preset.text.contains(program));
+    let mut presets = likely.filter_map(|preset| Settings::read(preset.name).ok());
     presets.find(|preset| preset.command[0].to_string() == program)?.npm_package
 }
 
