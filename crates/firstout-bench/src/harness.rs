@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 use std::sync::atomic::Ordering;
+use std::thread::ScopedJoinHandle;
 use std::time::{Duration, Instant};
 
 use firstout_process::{Network, ReservedCore, Scratch};
@@ -98,42 +99,47 @@ impl<'a> Harness<'a> {
         blank: &Sample,
         probe: &mut impl Probe,
     ) -> Result<Sample, Halt> {
-        let [sample] = self.schedule([(arm, blank)], |[(arm, prepared)], shared| [arm.run(prepared, shared, probe)])?;
-        Ok(sample)
+        let mut runs = self.schedule(vec![(arm, blank)], |prepared, shared| {
+            prepared.into_iter().map(|(arm, prepared)| arm.run(prepared, shared, probe)).collect()
+        })?;
+        Ok(runs.remove(0))
     }
 
-    /// Takes and records two samples at once on one core. The first starts `lead` before the second.
+    /// Takes and records `samples` at once, each two on one of `cores`. The first of two starts `lead` before the second.
     pub(crate) fn take_together(
         &mut self,
-        samples: [(&mut Arm, &Sample); 2],
-        core: ReservedCore,
+        samples: Vec<(&mut Arm, &Sample)>,
+        cores: &[ReservedCore],
         lead: Duration,
     ) -> Result<(), Halt> {
-        let runs = self.schedule(samples, |[(first, ahead), (second, behind)], shared| {
-            let [mut first_probe, mut second_probe] = SharedCore::pair(core, lead);
+        let runs = self.schedule(samples, |prepared, shared| {
+            let probes = cores.iter().flat_map(|core| SharedCore::pair(*core, lead));
             // Each thread owns its probe, so that one whose sample ends early lets the other go on.
             std::thread::scope(|scope| {
-                let ahead = scope.spawn(move || first.run(ahead, shared, &mut first_probe));
-                let behind = scope.spawn(move || second.run(behind, shared, &mut second_probe));
-                [ahead, behind].map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+                let threads: Vec<_> = (prepared.into_iter().zip(probes))
+                    .map(|((arm, prepared), mut probe)| scope.spawn(move || arm.run(prepared, shared, &mut probe)))
+                    .collect();
+                let joined = threads.into_iter().map(ScopedJoinHandle::join);
+                joined.map(|run| run.unwrap_or_else(|panic| std::panic::resume_unwind(panic))).collect()
             })
         })?;
         Ok(runs.into_iter().try_for_each(|sample| self.recorder.record(sample))?)
     }
 
     /// Prepares the samples, has `run` take them, and checks that nothing outside the targets has spoiled them.
-    fn schedule<const N: usize>(
+    fn schedule(
         &mut self,
-        mut samples: [(&mut Arm, &Sample); N],
-        mut run: impl FnMut([(&mut Arm, Prepared); N], RunResources<'_>) -> [Sample; N],
-    ) -> Result<[Sample; N], Halt> {
+        mut samples: Vec<(&mut Arm, &Sample)>,
+        mut run: impl FnMut(Vec<(&mut Arm, Prepared)>, RunResources<'_>) -> Vec<Sample>,
+    ) -> Result<Vec<Sample>, Halt> {
         loop {
             self.bench.interrupts.check()?;
-            self.report_progress(&samples.each_ref().map(|(_, blank)| blank.label()).join(" beside "));
-            let prepared = samples.each_mut().map(|(arm, blank)| {
-                let prepared = self.prepare(&arm.spec, blank);
-                (&mut **arm, prepared)
-            });
+            self.report_progress(&samples.iter().map(|(_, blank)| blank.label()).collect::<Vec<_>>().join(" beside "));
+            let mut prepared = Vec::new();
+            for (arm, blank) in &mut samples {
+                let sample = self.prepare(&arm.spec, blank);
+                prepared.push((&mut **arm, sample));
+            }
             self.bench.was_paused.store(false, Ordering::SeqCst);
             let (interrupts, credentials) = (&self.bench.interrupts, &self.recorder.credentials);
             let mut runs = run(
@@ -161,7 +167,7 @@ impl<'a> Harness<'a> {
                 self.check_build(&mut arm.spec.target, sample);
                 sample.ended_at_ms = Some(self.pace.started.elapsed().as_millis() as f64);
             }
-            self.pace.taken += N;
+            self.pace.taken += runs.len();
             return Ok(runs);
         }
     }

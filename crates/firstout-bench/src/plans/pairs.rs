@@ -111,7 +111,7 @@ pub(super) fn take_pairs(
         let [first_run, second_run] = pair.blank_samples();
         if let Some(core) = core.filter(|_| pair.schedule == Schedule::Together) {
             let lead = lead(harness.recorder.body());
-            harness.take_together([(first, &first_run), (second, &second_run)], *core, lead)?;
+            harness.take_together(vec![(first, &first_run), (second, &second_run)], &[*core], lead)?;
         } else {
             harness.take(first, &first_run)?;
             if !harness.is_tainted {
@@ -154,20 +154,21 @@ impl Bench {
             let targets =
                 plan.arms.as_ref().map(|target| if is_formal { harness.with_cache(target) } else { target.clone() });
             let mut config = PairedConfig::formal(plan.protocol.clone(), variants(targets.as_ref()), plan.pairs);
-            let mut core = None;
+            let mut cores = Vec::new();
             if let Some(exploring @ Exploring { metric, budget, time_limit, .. }) = plan.exploring {
-                let reserved = self.core_to_share(exploring);
+                let reserved = self.cores_to_share(exploring, 1);
                 let time_limit_ms = time_limit.map(|limit| limit.as_secs_f64() * 1e3);
                 config = config.exploring(metric, new_seed());
-                config.exploration = Some(ExplorationConfig { no_work: reserved.err(), budget, time_limit_ms });
-                core = reserved.ok();
+                let no_work = reserved.as_ref().err().copied();
+                config.exploration = Some(ExplorationConfig { no_work, budget, time_limit_ms });
+                cores = reserved.unwrap_or_default();
             }
-            let pairs = config.warmup_pairs + plan.pairs * if core.is_some() { 2 } else { 1 };
+            let pairs = config.warmup_pairs + plan.pairs * if cores.is_empty() { 1 } else { 2 };
             harness.expect(2 * pairs, plan.exploring.and_then(|exploring| exploring.time_limit));
             harness.recorder.save(Body::Paired(Paired::new(config)))?;
             let specs = targets.map(|target| SampleSpec::new(target, &plan.protocol, Script::Turns { sessions: 1 }));
             let mut arms = two_arms(harness, specs)?;
-            take_pairs(harness, &mut arms, core.as_ref())?;
+            take_pairs(harness, &mut arms, cores.first())?;
             if plan.profiles_a_regression {
                 super::regression::explain(harness, &mut arms, began);
             }
@@ -175,16 +176,19 @@ impl Bench {
         })
     }
 
-    pub(super) fn core_to_share(&self, exploring: Exploring) -> Result<ReservedCore, NoWork> {
+    /// At least one core and at most `most`, each for the pairs that run together.
+    pub(super) fn cores_to_share(&self, exploring: Exploring, most: usize) -> Result<Vec<ReservedCore>, NoWork> {
+        let available = std::thread::available_parallelism().map(usize::from);
         if exploring.wait_only || exploring.metric != Metric::PRIMARY {
             Err(NoWork::NotWanted)
-        } else if std::thread::available_parallelism().is_ok_and(|cores| cores.get() == 1) {
+        } else if matches!(available, Ok(1)) {
             Err(NoWork::OneCore)
         } else if self.network != NetworkKind::LoopbackOnly {
             Err(NoWork::SharedNetwork)
         } else {
             // Two runs on one machine seldom draw the same core.
-            ReservedCore::choose(new_seed() as usize).map_err(|_| NoWork::NoAffinity)
+            let draws = (new_seed() as usize..).take(available.unwrap_or(1).min(most));
+            draws.map(|draw| ReservedCore::choose(draw).map_err(|_| NoWork::NoAffinity)).collect()
         }
     }
 

@@ -15,6 +15,9 @@ use crate::interrupts::Halt;
 use crate::sample::{SampleSpec, Script};
 use crate::{Bench, BenchError, ResolvedTarget, ResultFolder};
 
+/// Each pair holds two agents in memory, which is about 1 GiB.
+const MOST_PAIRS_AT_ONCE: usize = 3;
+
 /// The releases of a range, installed.
 pub struct RangePlan {
     /// Oldest first.
@@ -45,16 +48,17 @@ impl RangePlan {
 impl Bench {
     pub fn range(&self, plan: RangePlan, folder: &ResultFolder) -> Result<Artifact, BenchError> {
         let RangePlan { targets, not_installed, protocol, rounds } = plan;
-        let core =
-            self.core_to_share(Exploring { metric: Metric::PRIMARY, wait_only: false, budget: None, time_limit: None });
+        let exploring = Exploring { metric: Metric::PRIMARY, wait_only: false, budget: None, time_limit: None };
+        let cores = self.cores_to_share(exploring, MOST_PAIRS_AT_ONCE);
         let range = Range::new(RangeConfig {
             protocol: protocol.clone(),
             measured_runs: rounds,
             order_seed: new_seed(),
-            no_work: core.err(),
+            no_work: cores.as_ref().err().copied(),
             variants: targets.iter().map(|target| target.variant.clone()).collect(),
             not_installed,
         });
+        let cores = cores.unwrap_or_default();
         self.run(folder.into(), |harness| {
             harness.recorder.save(Body::Range(range))?;
             let mut arms = BTreeMap::new();
@@ -63,12 +67,12 @@ impl Bench {
                 arms.insert(name, harness.arm(SampleSpec::new(target, &protocol, Script::Turns { sessions: 1 }))?);
             }
             while let Body::Range(range) = harness.recorder.body()
-                && let blanks = range.next_runs()
+                && let blanks = range.next_runs(cores.len())
                 && !blanks.is_empty()
                 && !harness.is_tainted
             {
                 harness.expect(range.samples_left(), None);
-                take(harness, &mut arms, &blanks, core.as_ref().ok())?;
+                take(harness, &mut arms, &blanks, &cores)?;
             }
             Ok(())
         })
@@ -79,18 +83,16 @@ fn take(
     harness: &mut Harness<'_>,
     arms: &mut BTreeMap<String, Arm>,
     blanks: &[Sample],
-    core: Option<&ReservedCore>,
+    cores: &[ReservedCore],
 ) -> Result<(), Halt> {
     let mut samples: Vec<_> = arms
         .iter_mut()
         .filter_map(|(name, arm)| Some((arm, blanks.iter().find(|blank| blank.variant == *name)?)))
         .collect();
-    samples.sort_by_key(|(_, blank)| blank.order_position);
-    if let ([(ahead, first), (behind, second)], Some(core)) = (&mut samples[..], core)
-        && first.schedule == Schedule::Together
-    {
+    samples.sort_by_key(|(_, blank)| (blank.sample_index, blank.order_position));
+    if blanks.iter().all(|blank| blank.schedule == Schedule::Together) {
         let lead = lead(harness.recorder.body());
-        return harness.take_together([(ahead, first), (behind, second)], *core, lead);
+        return harness.take_together(samples, cores, lead);
     }
     for (arm, blank) in samples {
         if !harness.is_tainted {

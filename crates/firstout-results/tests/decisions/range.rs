@@ -1,5 +1,7 @@
 //! The search for steps over invented releases, with a real agent's recorded noise.
 
+use std::collections::BTreeSet;
+
 use firstout_results::modes::{NoWork, Range, RangeConfig, RangeSummary, StageChange};
 use firstout_results::stats::Random;
 use firstout_results::{Body, FailureCode, Outcome, Sample, Schedule, Stage};
@@ -9,6 +11,7 @@ use crate::invented::{artifact, protocol, sample_of, variant};
 
 const RELEASES: usize = 10;
 const ROUNDS: usize = 3;
+const CORES: usize = 2;
 
 /// From its release on, a stage takes longer by these shares of the typical wait.
 #[derive(Clone, Copy)]
@@ -47,10 +50,12 @@ impl World<'_> {
         }));
         let (mut launches, wait_ms) = ([0; RELEASES], typical_wait_ms());
         while let Body::Range(range) = &body
-            && let blanks = range.next_runs()
+            && let blanks = range.next_runs(CORES)
             && !blanks.is_empty()
         {
-            let together = RECORDED.together[random.below(RECORDED.together.len())];
+            let names: BTreeSet<_> = blanks.iter().map(|blank| &blank.variant).collect();
+            assert_eq!(names.len(), blanks.len(), "a release has one home, and cannot run twice at once");
+            let together = [(); CORES].map(|()| RECORDED.together[random.below(RECORDED.together.len())]).concat();
             for (position, blank) in blanks.into_iter().enumerate() {
                 let release: usize = blank.variant.parse().unwrap();
                 let alone = RECORDED.in_turn[random.below(RECORDED.in_turn.len())][position % 2];
@@ -147,6 +152,27 @@ fn several_steps_are_found_in_their_stages_and_only_they_are_measured_closely() 
         println!("load {load}: {found} of 20 find all three");
         assert!(found >= 17);
     }
+}
+
+#[test]
+fn steps_with_no_release_in_common_are_measured_at_once() {
+    let planted = [work(2, Stage::Start, 0.3), work(3, Stage::Start, 0.3), work(7, Stage::Start, 0.3)];
+    let mut range = World { planted: &planted, ..World::default() }.search(1);
+    range.pair_runs.retain(|sample| sample.schedule == Schedule::Together);
+    let mut taken = [0; RELEASES];
+    // Three pairs clear each pair of neighbours that only noise has set apart.
+    range.pair_runs = (range.pair_runs.chunks(2))
+        .filter(|pair| {
+            let older = pair.iter().map(|sample| sample.variant.parse::<usize>().unwrap()).min().unwrap();
+            taken[older] += 1;
+            taken[older] <= 3
+        })
+        .flatten()
+        .cloned()
+        .collect();
+    let next = |cores| range.next_runs(cores).into_iter().map(|blank| blank.variant).collect::<BTreeSet<_>>();
+    assert_eq!(next(1), ["1", "2"].map(String::from).into());
+    assert_eq!(next(3), ["1", "2", "6", "7"].map(String::from).into());
 }
 
 #[test]

@@ -103,23 +103,33 @@ impl Range {
     }
 
     /// The blank records of the next round or pair, in its order. Each names its release. Empty once the search is over.
-    pub fn next_runs(&self) -> Vec<Sample> {
+    /// Pairs that run together come up to `cores` at a time, and then share no release.
+    pub fn next_runs(&self, cores: usize) -> Vec<Sample> {
         let (rounds, pairs) = (self.rounds(), self.pair_runs.last().and_then(|sample| sample.pair_index).unwrap_or(0));
-        let mut blank = Sample { measured: true, sample_index: rounds + 1, ..Sample::default() };
-        let mut names = self.running();
-        if self.warmup_runs.is_empty() {
-            blank.measured = false;
-        } else if rounds >= self.config.measured_runs {
-            let wanted = self.neighbours().find_map(|neighbours| Some((neighbours.releases, neighbours.wanted()?)));
-            let Some((releases, schedule)) = wanted else { return Vec::new() };
-            names = vec![releases.control, releases.candidate];
-            blank = Sample { sample_index: pairs + 1, pair_index: Some(pairs + 1), schedule, ..blank };
+        let blank = Sample { measured: !self.warmup_runs.is_empty(), sample_index: rounds + 1, ..Sample::default() };
+        if !blank.measured || rounds < self.config.measured_runs {
+            return self.arrange(self.running(), &blank, rounds + pairs);
         }
-        // A round runs forwards or backwards, which makes it a pair in random order for every two neighbours.
+        let arrange = |((releases, schedule), taken): ((Arms<&str>, _), usize)| {
+            let blank = Sample { sample_index: taken + 1, pair_index: Some(taken + 1), schedule, ..blank.clone() };
+            self.arrange(vec![releases.control, releases.candidate], &blank, rounds + taken)
+        };
+        self.next_pairs(cores).into_iter().zip(pairs..).flat_map(arrange).collect()
+    }
+
+    fn next_pairs(&self, cores: usize) -> Vec<(Arms<&str>, Schedule)> {
+        let wanted = self.neighbours().filter_map(|neighbours| Some((neighbours.releases, neighbours.wanted()?)));
+        let (mut together, in_turn): (Vec<_>, Vec<_>) = wanted.partition(|(_, it)| *it == Schedule::Together);
+        together.dedup_by(|(later, _), (earlier, _)| later.control == earlier.candidate);
+        together.truncate(cores.max(1));
+        if together.is_empty() { in_turn.into_iter().take(1).collect() } else { together }
+    }
+
+    /// A round runs forwards or backwards, which makes it a pair in random order for every two neighbours.
+    fn arrange(&self, mut names: Vec<&str>, blank: &Sample, earlier_tosses: usize) -> Vec<Sample> {
         let mut coin = Random::new(self.config.order_seed);
-        if blank.measured
-            && Order::alternating((0..=rounds + pairs).fold(0, |_, _| coin.below(2))) == Order::CandidateFirst
-        {
+        let order = Order::alternating((0..=earlier_tosses).fold(0, |_, _| coin.below(2)));
+        if blank.measured && order == Order::CandidateFirst {
             names.reverse();
         }
         let place = |(name, position): (&str, _)| Sample {
@@ -194,7 +204,7 @@ impl Mode for Range {
                 list.extend(neighbours.change(stage, basis));
             }
         }
-        if self.next_runs().is_empty() {
+        if self.next_runs(1).is_empty() {
             summary.decision = match summary.releases.len() {
                 0 | 1 => Decision::new(Outcome::Invalid, "Fewer than two of the releases run."),
                 measured => {
