@@ -22,6 +22,8 @@ use crate::log::Log;
 const GRACE: Duration = Duration::from_millis(1500);
 /// An exit and the end of the pipes come in either order, or only one comes. This is the wait for the other.
 pub(super) const SETTLE: Duration = Duration::from_millis(60);
+/// For the status of an agent that is known to be exiting, which only a busy machine delays.
+const EXIT_WAIT: Duration = Duration::from_secs(10);
 const STDERR_BYTES: usize = 8 << 10;
 const STDERR_BYTES_IN_MESSAGE: usize = 2000;
 
@@ -127,7 +129,14 @@ impl Process {
             ending = self.tree.exited() => ending,
         };
         // No session waits on a failed start, and its exit code is all that the user has to go on.
-        Err(if ending.fault.is_some() { ending } else { self.tree.settle(20 * SETTLE).await })
+        let patience = self.patience_for_exit(20 * SETTLE);
+        Err(if ending.fault.is_some() { ending } else { self.tree.settle(patience).await })
+    }
+
+    /// `usual`, unless an exit is sure to come: the kernel empties a command line before it closes the pipes.
+    pub(super) fn patience_for_exit(&self, usual: Duration) -> Duration {
+        let is_exiting = std::fs::read(format!("/proc/{}/cmdline", self.pid)).is_ok_and(|line| line.is_empty());
+        if is_exiting { EXIT_WAIT } else { usual }
     }
 
     /// Returns once the tree is gone. When `hurry` completes, what is left of the grace period is skipped.
