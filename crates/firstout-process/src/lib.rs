@@ -18,7 +18,7 @@ pub mod wire;
 pub use helper::run_if_helper;
 pub use keeper::{Keeper, KeeperLink, KeptTree, Launch, Pipes, Stage, Streams};
 pub use linux::changes::{Change, FolderChanges, FolderId};
-pub use linux::clock::since_boot;
+pub use linux::clock::{file_time_now, since_boot};
 pub use linux::connections::connected_below;
 pub use linux::cores::ReservedCore;
 pub use linux::descriptors::{files_open_for_writing, has_exclusive_lock};

@@ -6,7 +6,7 @@ use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
 use std::os::unix::process::CommandExt;
 
-use firstout_process::{Exit, KeeperLink, Peer, wire};
+use firstout_process::{Exit, KeeperLink, Peer, file_time_now, wire};
 
 use self::early_requests::EarlyRequests;
 use crate::fingerprint::Fingerprint;
@@ -52,6 +52,7 @@ fn stand_in(request: &Request, early_requests: &mut EarlyRequests) -> Result<std
     let (folder, fingerprint) = (StateFolder::open()?, Fingerprint::take(request)?);
     let launch = Launch { request, folder, key: LaunchKey::of(request, &fingerprint)?, fingerprint };
     let refusal = if request.makes_session { launch.greet(early_requests) } else { None };
+    let launched = file_time_now();
     let ((keeper, sent), outcome) = match launch.claim(early_requests, refusal) {
         Ok(claimed) => (claimed, LaunchOutcome::Hit),
         Err(miss) => {
@@ -70,7 +71,7 @@ fn stand_in(request: &Request, early_requests: &mut EarlyRequests) -> Result<std
         return Err(Reason::NoProgram);
     };
     let traffic = Traffic::new(respawner, request.makes_session);
-    let next_thread = request.makes_session.then(|| NextThread::new(request, &launch.key));
+    let next_thread = request.makes_session.then(|| NextThread::new(request, &launch.key, launched));
     let relay = Relay::start(keeper, streams, traffic, early_requests.resume(sent), next_thread)
         .inspect_err(|_| drop(firstout_process::unblock_signals()))?;
     firstout_process::exit_like(relay.run())

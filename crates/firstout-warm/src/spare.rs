@@ -175,8 +175,8 @@ impl<'a> Spare<'a> {
             Err(reason) => reason,
         };
         let _ending = series.folder.mark_ending();
-        // Recorded first, for a launch that finds the socket gone. One that removed it records its own miss.
-        if offer.is_open() {
+        // Recorded first, for a launch that finds the socket gone or whose claim stays unread. An asker is told.
+        if offer.confirm_open().is_ok() {
             let _ = LaunchLog::update(series.folder, |log| log.record_vacancy(series.key, reason.clone()));
         }
         drop(offer);

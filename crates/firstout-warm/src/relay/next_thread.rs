@@ -37,8 +37,9 @@ struct Made {
 }
 
 impl NextThread {
-    pub(crate) fn new(request: &Request, key: &LaunchKey) -> Self {
-        Self { request: request.clone(), key: key.clone(), launched: SystemTime::now(), made: None, unused: 0 }
+    /// `launched` is before the agent was started or found fresh.
+    pub(crate) fn new(request: &Request, key: &LaunchKey, launched: SystemTime) -> Self {
+        Self { request: request.clone(), key: key.clone(), launched, made: None, unused: 0 }
     }
 
     /// The methods that end a session, if that spare has this one ready and nothing that it has read has changed.

@@ -18,7 +18,9 @@ impl Scene {
         for name in ["config", "library", "marker", "skills/a.md", "dotfiles/real", "dotfiles/other"] {
             let path = root.path().join(name);
             fs::create_dir_all(path.parent().unwrap()).unwrap();
-            fs::write(path, "one").unwrap();
+            fs::write(&path, "one").unwrap();
+            // Before Linux 6.13, an edit within the same tick of the clock would leave the times as they are.
+            File::open(path).unwrap().set_modified(SystemTime::UNIX_EPOCH).unwrap();
         }
         symlink("skills/../dotfiles/real", root.path().join("linked")).unwrap();
         let context = || Context { environment: [].into(), directory: root.path().into() };
