@@ -40,9 +40,18 @@ fn read_head(reader: &mut impl BufRead) -> io::Result<(String, BTreeMap<String, 
     Ok((first, headers))
 }
 
-pub fn respond(mut stream: &TcpStream, status: u16, body: &str) -> io::Result<()> {
+pub fn respond(stream: &TcpStream, status: u16, body: &str) -> io::Result<()> {
+    write_response(stream, status, "", body)
+}
+
+/// Announces that the caller will close the connection, or a client could send its next request on it.
+pub fn respond_and_close(stream: &TcpStream, status: u16, body: &str) -> io::Result<()> {
+    write_response(stream, status, "connection: close\r\n", body)
+}
+
+fn write_response(mut stream: &TcpStream, status: u16, headers: &str, body: &str) -> io::Result<()> {
     let head = format!("HTTP/1.1 {status} \r\ncontent-type: application/json\r\ncontent-length: {}\r\n", body.len());
-    stream.write_all(format!("{head}\r\n{body}").as_bytes())
+    stream.write_all(format!("{head}{headers}\r\n{body}").as_bytes())
 }
 
 /// Posts JSON to `HOST:PORT`, and returns the status and the body as it arrives.

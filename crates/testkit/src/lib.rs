@@ -30,7 +30,7 @@ use std::sync::LazyLock;
 
 pub use fake_provider::{ANSWER, FakeProvider};
 pub use log::{Entry, Log, Seen};
-pub use processes::{live_processes, signal};
+pub use processes::{live_processes, signal, write_program};
 pub use provider::{MockProvider, ProviderReply};
 pub use rustix::process::Signal;
 pub use script::step::{Bytes, ProviderCall, Step};

@@ -1,5 +1,9 @@
 //! Finds a test's own processes among all others, by a marker in their arguments.
 
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+use std::process::Command;
+
 use rustix::process::{Pid, Signal, kill_process};
 
 /// The pids of the live processes with `marker` in an argument. A temporary folder's path makes a unique marker.
@@ -7,6 +11,13 @@ pub fn live_processes(marker: &str) -> Vec<u32> {
     let all = firstout_process::descendants(0).expect("the process table can be read");
     let ours = all.into_iter().filter(|process| process.arguments().iter().any(|argument| argument.contains(marker)));
     ours.map(|process| process.pid).collect()
+}
+
+/// Saves an executable. A child writes it: another thread's fork would keep a file of ours open, and too busy to run.
+pub fn write_program(path: &Path, text: &str) {
+    let status = Command::new("/bin/sh").args(["-c", r#"printf %s "$1" >"$0""#]).arg(path).arg(text).status();
+    assert!(status.expect("a shell").success(), "cannot write {}", path.display());
+    std::fs::set_permissions(path, std::fs::Permissions::from_mode(0o755)).expect("an executable");
 }
 
 /// Signals a process that the test started.

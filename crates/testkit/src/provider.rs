@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 
 use serde_json::{Value, json};
 
-use crate::http::{EVENT_STREAM_HEAD, Request, respond};
+use crate::http::{EVENT_STREAM_HEAD, Request, respond_and_close};
 
 /// It listens on loopback until the test binary ends.
 #[derive(Debug)]
@@ -89,12 +89,12 @@ fn write_reply(mut stream: &TcpStream, request: &Request, reply: ProviderReply) 
         json!({"id": "chatcmpl-1", "object": object, "created": 1, "model": model, "choices": [choice]})
     };
     let (deltas, finishes) = match reply {
-        ProviderReply::Status(status, body) => return respond(stream, status, &body),
+        ProviderReply::Status(status, body) => return respond_and_close(stream, status, &body),
         ProviderReply::Raw(response) => return stream.write_all(response.as_bytes()),
         ProviderReply::Text(text) if request.body["stream"] != true => {
             let choice =
                 json!({"index": 0, "message": {"role": "assistant", "content": text}, "finish_reason": "stop"});
-            return respond(stream, 200, &completion("chat.completion", choice).to_string());
+            return respond_and_close(stream, 200, &completion("chat.completion", choice).to_string());
         }
         ProviderReply::Text(text) => (vec![json!({"role": "assistant", "content": text})], true),
         ProviderReply::Deltas(deltas) => (deltas, true),

@@ -2,7 +2,6 @@
 
 pub(crate) mod step;
 
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -162,7 +161,6 @@ impl Script {
 
     /// Saves a shell script at `path` that becomes this agent, whatever arguments it is given.
     pub fn install(&self, path: &Path) {
-        std::fs::write(path, format!("#!/bin/sh\nexec {} \"$@\"\n", self.shell_command())).expect("a new file");
-        std::fs::set_permissions(path, std::fs::Permissions::from_mode(0o755)).expect("an executable");
+        crate::write_program(path, &format!("#!/bin/sh\nexec {} \"$@\"\n", self.shell_command()));
     }
 }

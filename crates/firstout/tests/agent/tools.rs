@@ -40,8 +40,7 @@ impl Session {
 
 fn install_ripgrep(tree: &Tree, name: &str, script: &str) {
     std::fs::create_dir_all(tree.path(name).parent().unwrap()).unwrap();
-    std::fs::write(tree.path(name), format!("#!/bin/sh\n{script}\n")).unwrap();
-    std::fs::set_permissions(tree.path(name), Permissions::from_mode(0o755)).unwrap();
+    testkit::write_program(&tree.path(name), &format!("#!/bin/sh\n{script}\n"));
 }
 
 #[test]

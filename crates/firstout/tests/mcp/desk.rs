@@ -2,7 +2,6 @@
 
 use std::ffi::OsStr;
 use std::fs;
-use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::process::Command;
 
@@ -41,9 +40,10 @@ impl Desk {
     /// Anything that starts with `#!` is made executable.
     pub(crate) fn write(&self, name: &str, text: &str) {
         fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
-        fs::write(self.path(name), text).unwrap();
         if text.starts_with("#!") {
-            fs::set_permissions(self.path(name), fs::Permissions::from_mode(0o755)).unwrap();
+            testkit::write_program(&self.path(name), text);
+        } else {
+            fs::write(self.path(name), text).unwrap();
         }
     }
 

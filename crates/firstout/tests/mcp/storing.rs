@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
+use std::time::Duration;
 
 use serde_json::json;
 use testkit::mcp::{Behavior, tool};
@@ -18,11 +19,20 @@ fn with_tool(description: &str, parameter: &str) -> Behavior {
 fn every_page_is_answered_without_the_server_and_status_counts_it() {
     let desk = Desk::new();
     let tools: Vec<_> = (0..7).map(|index| tool(&format!("tool{index}"), "", "text")).collect();
-    desk.behave(&Behavior { tools: tools.clone(), page_size: 3, start_ms: 500, ..ordinary() });
-    for _ in 0..3 {
-        let (client, listed) = open(&mut desk.shim());
-        assert!(listed == tools && client.finish().status.success());
-    }
+    desk.behave(&Behavior { tools: tools.clone(), page_size: 3, gate: Some(desk.path("gate")), ..ordinary() });
+    let mut shim = desk.shim();
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            // The start is timed from the first request, which the shim notes as a miss.
+            wait_until("the miss", || desk.status()["misses"] == 1);
+            std::thread::sleep(Duration::from_millis(350));
+            desk.write("gate", "");
+        });
+        for _ in 0..3 {
+            let (client, listed) = open(&mut shim);
+            assert!(listed == tools && client.finish().status.success());
+        }
+    });
     let status = desk.status();
     assert_eq!((desk.starts(), &status["hits"], &status["misses"]), (1, &json!(2), &json!(1)));
     assert!(status["startMs"].as_u64().unwrap() >= 300 && status["savedMs"].as_u64().unwrap() >= 600, "{status}");
@@ -44,10 +54,12 @@ fn a_start_that_a_call_waited_for_saves_nothing_however_slow_the_first_one_was()
 fn without_lazy_the_server_starts_unasked_and_a_change_is_announced() {
     let desk = Desk::new();
     desk.is_hit(&mut desk.shim());
-    let changed = with_tool("New", "title");
+    // Without the gate, a client that pauses in its handshake would get the new list from the server itself.
+    let changed = Behavior { gate: Some(desk.path("gate")), ..with_tool("New", "title") };
     desk.behave(&changed);
     let (mut client, stored) = open(&mut desk.shim_of(&[], &desk.server()));
     assert_eq!(stored, ordinary().tools);
+    desk.write("gate", "");
     assert_eq!(next_message(&mut client)["method"], "notifications/tools/list_changed");
     assert_eq!(list_tools(&mut client), changed.tools);
     assert_eq!((open(&mut desk.shim()).1, desk.starts()), (changed.tools, 2));

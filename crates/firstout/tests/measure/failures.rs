@@ -118,11 +118,8 @@ fn event_buffer_overflow() {
 fn provider_request_count_mismatch_when_extra_or_concurrent() {
     let again = Step::side_request(json!({}));
     turn_fails([Step::call_provider(), again.clone()], "provider_request_count_mismatch");
-    let overlapping = [
-        Step::Background(vec![again, Step::Reply(json!({"stopReason": "end_turn"}))]),
-        Step::call_provider(),
-        Step::NoReply,
-    ];
+    // The turn never ends, so it cannot do so before the later request is sent.
+    let overlapping = [Step::Background(vec![again]), Step::call_provider(), Step::NoReply];
     turn_fails(overlapping, "provider_request_count_mismatch");
 }
 

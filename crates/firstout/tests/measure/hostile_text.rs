@@ -3,7 +3,7 @@
 use serde_json::json;
 use testkit::{Script, Step};
 
-use crate::lab::{Lab, PROMPT, Run};
+use crate::lab::{Lab, PROMPT, Run, say_first};
 
 const HOSTILE: &str = "evil<script>alert(1)</script><img src=x onerror=alert(2)>\"' onload=\"x |a|b| \
     [link](javascript:x) ![i](//x) **bold** `tick` \x1b[31m\x1b]0;title\x07\u{9b}2J\u{202e}\r\x08\n```\n# heading\n~~~\n";
@@ -89,7 +89,8 @@ fn in_a_valid_run() {
     let script = Script::new()
         .at_start([Step::stdout(HOSTILE)])
         .instead("initialize", [Step::Reply(info)])
-        .before(PROMPT, [Step::say(HOSTILE), Step::Sleep(100), Step::side_request(json!({"tools": null}))]);
+        .before(PROMPT, say_first(HOSTILE))
+        .before(PROMPT, [Step::side_request(json!({"tools": null}))]);
     lab.target_with("plain", script, &format!("[side_requests.{}]\ntools = false", json!(HOSTILE)));
     lab.write("named.toml", format!("extends = 'plain.toml'\nname = {}", json!(HOSTILE)));
     assert_inert(&lab.run("measure named.toml plain.toml --runs 1").valid());

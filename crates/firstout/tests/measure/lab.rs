@@ -8,7 +8,7 @@ use std::process::{Child, Command, Stdio};
 use std::sync::LazyLock;
 
 use serde_json::{Value, json};
-use testkit::{Log, Script, wait_for};
+use testkit::{Log, Script, Step, route, wait_for};
 
 pub(crate) const FIRSTOUT: &str = env!("CARGO_BIN_EXE_firstout");
 pub(crate) const ANSWER: &str = "benchmark response complete";
@@ -78,6 +78,11 @@ impl Lab {
     pub(crate) fn install(&self, name: &str, script: Script) {
         self.write(name, "");
         script.log(&self.log).install(&self.path(name));
+    }
+
+    pub(crate) fn write_executable(&self, name: &str, text: &str) {
+        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        testkit::write_program(&self.path(name), text);
     }
 
     /// `program` with none of the test's environment but `PATH`.
@@ -281,6 +286,18 @@ pub(crate) fn items(array: &Value) -> &[Value] {
 #[track_caller]
 pub(crate) fn number(value: &Value) -> f64 {
     value.as_f64().unwrap_or_else(|| panic!("{value} is no number"))
+}
+
+/// Says `text` and waits until firstout has read it, since text read after the Provider's answer is the model's.
+pub(crate) fn say_first(text: &str) -> [Step; 2] {
+    [Step::say(text), Step::Ask { id: json!("read"), method: "_test/read".into(), params: json!({}) }]
+}
+
+/// The same for a daemon, which cannot ask. The thread that drains its stderr reads its events too, and turns to them
+/// after 2 MiB at most.
+pub(crate) fn daemon_saying_first(text: &str, child: Script) -> Script {
+    let steps = [Step::say(text), Step::stderr_flood(8 << 20), Step::RunTurn];
+    Script::daemon(child).instead(route::PROMPT, []).after(route::PROMPT, steps)
 }
 
 /// The agent by itself, and behind the scripted daemon.

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::process::Command;
 
@@ -262,8 +261,7 @@ fn a_version_managers_shim_finds_its_tool() {
     lab.install("home/.asdf/installs/7/agent", Script::new());
     lab.write("home/.tool-versions", "7");
     let shim = "#!/bin/sh\nexec \"${ASDF_DATA_DIR:-$HOME/.asdf}/installs/$(cat ~/.tool-versions)/agent\"";
-    lab.write("home/.asdf/shims/agent", shim);
-    fs::set_permissions(lab.path("home/.asdf/shims/agent"), fs::Permissions::from_mode(0o755)).unwrap();
+    lab.write_executable("home/.asdf/shims/agent", shim);
     lab.write("agent.toml", target_text(&["agent".into()]));
     let path = format!("{}:/usr/bin:/bin", lab.path("home/.asdf/shims").display());
     lab.start(lab.firstout("measure agent.toml --runs 1").env("PATH", path)).finish().valid();

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use testkit::{Script, Step, route};
 
-use crate::lab::{ANSWER, Lab, PROMPT, Run, items, number, over_both_transports};
+use crate::lab::{ANSWER, Lab, PROMPT, Run, daemon_saying_first, items, number, over_both_transports, say_first};
 
 /// The real answer comes this long after whatever could be mistaken for it.
 const GAP_MS: u32 = 60;
@@ -28,13 +28,13 @@ fn assert_only_the_answer_was_timed(run: &Run) {
 
 #[test]
 fn text_from_before_the_provider_has_answered_is_local() {
-    // The sleep lets the harness read the warning before the Provider's answer, however loaded the machine.
-    let warning = [Step::say("Warning: unknown model"), Step::Sleep(100)];
-    for script in over_both_transports(Script::new().before(PROMPT, warning).instead(PROMPT, turn_with([]))) {
+    const WARNING: &str = "Warning: unknown model";
+    let agent = Script::new().instead(PROMPT, turn_with([]));
+    for script in [agent.clone().before(PROMPT, say_first(WARNING)), daemon_saying_first(WARNING, agent)] {
         let run = Lab::new().measure(script).valid();
         assert_only_the_answer_was_timed(&run);
         assert_eq!(run.sample()["sessions"][0]["diagnostics"]["firstLocalText"], "[redacted]");
-        run.says(&["Warning: unknown model"]);
+        run.says(&[WARNING]);
     }
 }
 

@@ -1,7 +1,6 @@
 //! Memory and CPU time that are hard to see, and results that are hard to write.
 
 use std::fs::{self, File};
-use std::os::unix::fs::PermissionsExt;
 
 use serde_json::Value;
 use testkit::{Script, Step};
@@ -19,9 +18,10 @@ fn launched_by(lab: &Lab, commands: &str) {
 fn a_process_that_is_not_dumpable_has_its_rss_counted_and_its_pss_unknown() {
     let lab = Lab::new();
     // A program that may be run and not read is not dumpable.
-    fs::copy("/bin/sleep", lab.path("hidden")).unwrap();
-    fs::set_permissions(lab.path("hidden"), fs::Permissions::from_mode(0o111)).unwrap();
-    launched_by(&lab, &format!("{} 100 >/dev/null 2>&1 &", lab.path("hidden").display()));
+    assert!(lab.command("install").args(["--mode=111", "/bin/sleep", "hidden"]).status().unwrap().success());
+    // Until its `exec`, the child is a dumpable shell.
+    let started = "until grep -qx hidden /proc/$!/comm; do sleep 0.01; done";
+    launched_by(&lab, &format!("{} 100 >/dev/null 2>&1 &\n{started}", lab.path("hidden").display()));
     let mut command = lab.command("setpriv");
     if rustix::process::geteuid().is_root() {
         command.arg("--bounding-set=-all");

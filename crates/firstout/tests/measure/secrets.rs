@@ -8,7 +8,7 @@ use firstout_results::stats::Random;
 use serde_json::json;
 use testkit::{ProviderCall, Script, Step, route};
 
-use crate::lab::{Lab, PROMPT, Run};
+use crate::lab::{Lab, PROMPT, Run, daemon_saying_first, say_first};
 
 const LOG: &str = "diagnostics.log";
 
@@ -64,10 +64,11 @@ fn echoing_agents() -> Vec<(Script, i32)> {
         "{{env:PLAIN}} {{env:IN_A_FORM}} {{env:WITH_URL}} {{file:~/written}} {{file:~/copied/key}} {{file:key}}";
     let request = |path: &str, body| Step::Provider(ProviderCall { path: Some(path.into()), body, silent: true });
     let info = json!({"protocolVersion": 1, "agentInfo": {"name": ALL, "version": format!("1.0.0-{PLAIN}")}, "authMethods": [{"id": PLAIN}]});
-    let talkative = Script::new().instead("initialize", [Step::Reply(info)]).before(
-        PROMPT,
-        [Step::say(ALL), request("/{{env:PLAIN}}/chat/completions", json!({"tools": null, "model": ALL}))],
-    );
+    let title = request("/{{env:PLAIN}}/chat/completions", json!({"tools": null, "model": ALL}));
+    let introduced = Script::new().instead("initialize", [Step::Reply(info)]);
+    let talkative = introduced.clone().before(PROMPT, say_first(ALL)).before(PROMPT, [title.clone()]);
+    let child = introduced.before(PROMPT, [title]);
+    let refusal = [Step::say(ALL), Step::Fail(json!({"code": PLAIN, "message": ALL}))];
     let in_turn = |steps: &[Step]| talkative.clone().instead(PROMPT, steps.to_vec());
     let asked = Step::side_request(json!({}));
     let tool = Step::Update(json!({"sessionUpdate": "tool_call", "toolCallId": PLAIN, "title": ALL}));
@@ -76,7 +77,7 @@ fn echoing_agents() -> Vec<(Script, i32)> {
     let agents = [
         (named_session, 0),
         (in_turn(&[Step::call_provider(), Step::Reply(json!({"stopReason": PLAIN}))]), 0),
-        (Script::daemon(talkative.clone()), 0),
+        (daemon_saying_first(ALL, child.clone()), 0),
         (Script::new().at_start([Step::stderr(ALL), Step::Exit(1)]), 3),
         (
             talkative
@@ -92,7 +93,7 @@ fn echoing_agents() -> Vec<(Script, i32)> {
         (in_turn(&[Step::Reply(json!({"other": ALL}))]), 3),
         (in_turn(&[Step::side_request(json!({"model": ALL}))]), 3),
         (in_turn(&[request("/{{env:PLAIN}}", json!({}))]), 3),
-        (Script::daemon(in_turn(&[Step::Fail(json!({"code": PLAIN, "message": ALL}))])), 3),
+        (Script::daemon(child.instead(PROMPT, refusal)), 3),
         (Script::daemon(Script::new()).instead(route::CREATE, [Step::Http(400, ALL.into())]), 3),
         (Script::daemon(Script::new()).instead(route::PROMPT, [Step::Http(400, ALL.into())]), 3),
         (Script::daemon(Script::new()).at_start([Step::stdout("listening on http://x{{env:PLAIN}}:1\n")]), 3),
@@ -180,12 +181,13 @@ fn nor_in_the_record_of_a_mistake() {
 fn nor_in_the_name_of_a_file_that_the_target_makes_and_runs() {
     let (lab, secret) = (Lab::new(), draw_secret(&mut Random::new(14)));
     lab.install("agent", Script::new());
-    let script = format!("cp /bin/sleep $KEY; ./$KEY 0.2; exec {}", lab.path("agent").display());
+    // It outlasts a stall of the sampler.
+    let script = format!("cp /bin/sleep $KEY; ./$KEY 0.6; exec {}", lab.path("agent").display());
     lab.write(
         "agent.toml",
         crate::lab::target_text(&["sh".into(), "-c".into(), script]) + &format!("KEY = '{secret}'"),
     );
-    let run = lab.run("profile agent.toml").valid();
+    let run = lab.run("profile agent.toml --runs 1").valid();
     assert!(run.file("trace.json").contains("[redacted]") && run.file("trace.json").contains("scripted-agent"));
     assert_shareable(&run.out, &secret);
 }

@@ -154,7 +154,8 @@ fn without_perf_a_native_process_is_named_whole_and_a_line_says_why() {
 fn the_difference_names_a_new_process_and_gives_unprofiled_totals() {
     let lab = Lab::new();
     lab.install("agent", Script::new());
-    for (name, first) in [("old", ":"), ("new", "sleep 0.15")] {
+    // It outlasts a stall of the sampler, which must see it in every start.
+    for (name, first) in [("old", ":"), ("new", "sleep 0.5")] {
         let script = format!("{first}; exec {}", lab.path("agent").display());
         lab.write(&format!("{name}.toml"), target_text(&["sh".into(), "-c".into(), script]));
     }

@@ -46,7 +46,9 @@ fn a_shell_script_is_named_apart_from_what_it_becomes_and_no_argument_is_kept() 
         (&processes(&run)[worker]["pid"], &processes(&run)[worker]["parent"]),
         (&processes(&run)[script]["pid"], &json!(script))
     );
-    assert!(charged(&run, "start", sleep, "ms") > 300.0, "{}", run.said());
+    // Its end is known only to within the gap between two looks.
+    let gap_ms = number(&run.artifact["timeline"]["sampling"]["longestGapMs"]);
+    assert!(charged(&run, "start", sleep, "ms") > 300.0 - gap_ms / 2.0, "{}", run.said());
     for text in run.reports().into_iter().chain(["result.json", "trace.json"].map(|name| run.file(name))) {
         assert!(!text.contains("hunter2") && !text.contains(" 0.4321") && !text.contains('\u{1b}'), "{text}");
     }

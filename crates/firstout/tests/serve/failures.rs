@@ -117,6 +117,7 @@ fn end_with(how: Signal) -> (std::process::ExitStatus, crate::client::Stream) {
 
     let words = Script::idle().log(&log).stubborn().command();
     let mut stranger = std::process::Command::new(&words[0]).args(&words[1..]).spawn().unwrap();
+    wait_until("the stranger to start", || log.starts().iter().any(|start| start.pid == stranger.id()));
     let status = daemon.stop(how);
     wait_until("the tree to end", || tree.iter().all(|process| process.arguments().is_empty()));
     let left = log.live_processes();

@@ -3,7 +3,7 @@
 use std::io::Write;
 
 use serde_json::json;
-use testkit::{Log, Script, Signal, Step};
+use testkit::{Log, Script, Signal, Step, wait_until};
 
 use crate::client::TOKEN;
 use crate::daemon::{Daemon, prompt_body, serve};
@@ -66,6 +66,8 @@ fn the_token_reaches_neither_the_agent_nor_the_log() {
     session.prompt(TOKEN);
     stream.until("session_died");
     assert!(!daemon.get("/daemon/status?detail=full").body.to_string().contains(TOKEN));
+    // A shutdown waits only a moment for the log.
+    wait_until("the agent's end in the log", || daemon.stderr().contains("The agent ended"));
     daemon.stop(Signal::TERM);
     assert!(daemon.stderr().contains("[token]") && !daemon.stderr().contains(TOKEN), "{}", daemon.stderr());
 }

@@ -77,6 +77,8 @@ fn close_ends_every_prompt_and_then_the_streams() {
     assert_eq!(types(&events), ["turn_error", "turn_error", "session_closed"]);
     assert_eq!([0, 1].map(|at| events[at]["data"]["promptId"].clone()), prompts);
     assert_eq!(events[2]["data"]["closedBy"], session.client);
+    // The daemon answers a close without the agent if that is slow.
+    wait_until_closed(&log, &session);
     assert_eq!([PROMPT, "session/cancel", "session/close"].map(|method| log.received(method).len()), [1; 3]);
     session.close().refused(404, "session_not_found");
     wait_until("the events to be freed", || daemon.get("/daemon/status").body["runtime"]["events"]["bytes"] == 0);

@@ -220,7 +220,11 @@ fn a_killed_or_frozen_keeper_costs_only_a_miss() {
     for fate in [Signal::KILL, Signal::STOP] {
         let spare = scene.prime(&mut command);
         let keeper = scene.keeper_of(spare);
+        // A keeper that froze with this lock would keep the launch from recording its miss.
+        let ledger = std::fs::File::open(scene.path("state/ledger.json")).unwrap();
+        ledger.lock().unwrap();
         signal(keeper, fate);
+        ledger.unlock().unwrap();
         if fate == Signal::KILL {
             wait_until("the agent to follow its keeper", || !scene.is_alive(spare));
         }

@@ -134,7 +134,7 @@ fn zed_s_block_has_zed_s_own_key_and_a_preset_s_advice_is_stored_whole() {
     let program = user.path().join("agent");
     Script::new().install(&program);
     let script = fs::read_to_string(&program).unwrap().replace("exec", &format!("{unless_cached}\nexec"));
-    fs::write(&program, script).unwrap();
+    testkit::write_program(&program, &script);
     let printed = text(&user.tune(&["claude=./agent", "--only", "compile-cache"]).output().unwrap());
     assert!(printed.contains("\"agent_servers\": {\n    \"claude-acp\": {"), "{printed}");
     let line = user.artifact()["summary"]["advice"]["shellCommand"].as_str().unwrap().to_owned();

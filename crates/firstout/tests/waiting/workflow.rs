@@ -2,8 +2,7 @@
 //!
 //! The shell, git and firstout are real. GitHub's actions, `gh`, `curl`, `npm` and `sudo` are stand-ins.
 
-use std::fs::{self, Permissions};
-use std::os::unix::fs::PermissionsExt;
+use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
 
@@ -80,9 +79,7 @@ impl GitHub {
             .replace(r#"ARCHIVE: """#, &format!("ARCHIVE: {URL}"))
             .replace(r#"SHA256: """#, &format!("SHA256: '{checksum}'"));
         for (name, script) in [("curl", CURL), ("npm", NPM), ("gh", GH), ("sudo", r#"[ "$1" = sysctl ]"#)] {
-            let path = github.path("bin").join(name);
-            fs::write(&path, format!("#!/bin/sh -e\n{script}\n")).unwrap();
-            fs::set_permissions(path, Permissions::from_mode(0o755)).unwrap();
+            testkit::write_program(&github.path("bin").join(name), &format!("#!/bin/sh -e\n{script}\n"));
         }
         let stale_base = github.shell(&format!(
             "git config --global user.name test; git config --global user.email test@git.test

@@ -1,6 +1,7 @@
 //! A launched command, and a plain ACP client for it.
 
 use std::io::{BufRead, BufReader, Read, Write};
+use std::os::fd::OwnedFd;
 use std::process::{Child, ChildStdin, Command, ExitStatus, Stdio};
 use std::sync::mpsc::{Receiver, channel};
 use std::thread::JoinHandle;
@@ -26,7 +27,28 @@ pub(crate) struct Ended {
 
 impl Client {
     pub(crate) fn start(command: &mut Command) -> Self {
-        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        Self::spawn(command.stdin(Stdio::piped()))
+    }
+
+    /// Sends `initialize` before the start, since with `--session` the shim waits only a second for it.
+    pub(crate) fn initializing(command: &mut Command, params: &Value) -> Self {
+        let (reader, mut writer) = std::io::pipe().unwrap();
+        writer.write_all(request("initialize", params).as_bytes()).unwrap();
+        let mut client = Self::spawn(command.stdin(reader));
+        // Drops our copy of the reader.
+        command.stdin(Stdio::null());
+        client.stdin = Some(OwnedFd::from(writer).into());
+        client
+    }
+
+    pub(crate) fn initialized(command: &mut Command) -> Self {
+        let mut client = Self::initializing(command, &usual_greeting());
+        client.result("initialize");
+        client
+    }
+
+    fn spawn(command: &mut Command) -> Self {
+        let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
         let (mut stdout, mut stderr) = (BufReader::new(child.stdout.take().unwrap()), child.stderr.take().unwrap());
         let (sender, lines) = channel();
         std::thread::spawn(move || {
@@ -65,8 +87,7 @@ impl Client {
 
     /// The method's name is also the request's id.
     pub(crate) fn send(&mut self, method: &str, params: &Value) {
-        let request = json!({"jsonrpc": "2.0", "id": method, "method": method, "params": params});
-        self.write(format!("{request}\n").as_bytes());
+        self.write(request(method, params).as_bytes());
     }
 
     pub(crate) fn result(&mut self, method: &str) -> Value {
@@ -81,7 +102,7 @@ impl Client {
     }
 
     pub(crate) fn initialize(&mut self) -> Value {
-        self.call("initialize", &json!({"protocolVersion": 1, "clientCapabilities": {}}))
+        self.call("initialize", &usual_greeting())
     }
 
     /// The pid of the scripted agent that answers.
@@ -102,6 +123,14 @@ impl Client {
         let stderr = String::from_utf8_lossy(&self.stderr.take().unwrap().join().unwrap()).into_owned();
         Ended { status, stdout: std::mem::take(&mut self.stdout), stderr }
     }
+}
+
+fn request(method: &str, params: &Value) -> String {
+    format!("{}\n", json!({"jsonrpc": "2.0", "id": method, "method": method, "params": params}))
+}
+
+fn usual_greeting() -> Value {
+    json!({"protocolVersion": 1, "clientCapabilities": {}})
 }
 
 impl Drop for Client {

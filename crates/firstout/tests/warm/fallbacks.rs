@@ -4,7 +4,7 @@ use std::fs::{self, Permissions};
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::process::Command;
 
-use testkit::{Step, scripted_agent, wait_until};
+use testkit::{Signal, Step, scripted_agent, signal, wait_until};
 
 use crate::client::Client;
 use crate::scene::{FIRSTOUT, Scene};
@@ -121,8 +121,12 @@ fn a_damaged_ledger_starts_over() {
 #[test]
 fn a_spare_ends_when_its_state_folder_is_removed() {
     let scene = Scene::new();
-    scene.prime(&mut scene.watching(&scene.agent()));
-    fs::remove_dir_all(scene.path("state")).unwrap();
+    let keeper = scene.keeper_of(scene.prime(&mut scene.watching(&scene.agent())));
+    // A running keeper could make a file in the emptied folder, just before that is removed.
+    signal(keeper, Signal::STOP);
+    let removed = fs::remove_dir_all(scene.path("state"));
+    signal(keeper, Signal::CONT);
+    removed.unwrap();
     wait_until("every process to end", || scene.processes().is_empty());
 }
 

@@ -130,10 +130,13 @@ fn a_claimed_agent_is_as_free_as_a_cold_one() {
     let scene = Scene::new();
     // One child sleeps through the claim, and one is in the midst of system calls.
     let mut command = agent(&scene, "gemini", "sleep 999 >&- 2>&- & idle=$!\nyes >/dev/null 2>&- & busy=$!");
-    let state =
-        "for pid in $$ $idle $busy; do grep -E '^(TracerPid|NoNewPrivs|Seccomp|Cap|SigBlk)' /proc/$pid/status; done";
+    // A shell blocks signals for a moment at each fork, so its children show which ones it started with.
+    let state = "grep -hE '^(Name|TracerPid|NoNewPrivs|Seccomp|Cap)' /proc/{$$,$idle,$busy}/status; \
+        grep -h SigBlk /proc/{$idle,$busy}/status";
     let mut cold = Client::start(&mut command);
+    wait_until("the children to start", || ask(&mut cold, "cat /proc/{$idle,$busy}/comm") == "sleep yes");
     let untraced = ask(&mut cold, state);
+    assert_eq!((untraced.matches("TracerPid: 0").count(), untraced.matches("SigBlk").count()), (3, 2), "{untraced}");
     drop(cold);
     wait_until("the spare", || !scene.spares().is_empty());
     let spare = started_spare(&scene);

@@ -136,9 +136,9 @@ fn a_stale_spare_is_replaced_with_no_launch_and_in_the_time_that_it_had_left() {
 #[test]
 fn stop_forbids_a_replacement() {
     let scene = Scene::new();
-    scene.prime(&mut scene.warm(&[], &scene.agent().command()));
+    let stale = scene.prime(&mut scene.warm(&[], &scene.agent().command()));
     scene.write("home/config", "second");
-    wait_until("the spare to be given up", || scene.spares().is_empty());
+    wait_until("the spare to be given up", || !scene.spares().contains(&stale));
     scene.control(&["stop"]);
     wait_until("every process to end", || scene.processes().is_empty());
 }

@@ -2,7 +2,6 @@
 
 use std::ffi::OsStr;
 use std::fs;
-use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::process::Command;
 
@@ -39,8 +38,8 @@ impl Scene {
     }
 
     pub(crate) fn write_executable(&self, name: &str, text: &str) {
-        self.write(name, text);
-        fs::set_permissions(self.path(name), fs::Permissions::from_mode(0o755)).unwrap();
+        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        testkit::write_program(&self.path(name), text);
     }
 
     /// An agent that reads `~/config` at its start, notes it in the log, and says it at each prompt.
@@ -83,8 +82,7 @@ impl Scene {
 
     /// One whole launch, which leaves a spare. Returns the pid of the agent that served it.
     pub(crate) fn launch(&self, command: &mut Command) -> u32 {
-        let mut client = Client::start(command);
-        client.initialize();
+        let mut client = Client::initialized(command);
         let pid = client.agent_pid();
         let ended = client.finish();
         assert!(ended.status.success(), "{}", ended.stderr);

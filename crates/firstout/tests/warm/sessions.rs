@@ -1,6 +1,7 @@
 //! `--session`: the client gets the session that was made for it, or what a direct launch would give.
 
 use std::process::Command;
+use std::time::SystemTime;
 
 use serde_json::{Value, json};
 use testkit::{Script, Step, wait_until};
@@ -29,8 +30,8 @@ fn prime(scene: &Scene, command: &mut Command) -> u32 {
 
 /// Everything that the agent writes for these requests, with its pid left out, and that pid.
 fn transcript(command: &mut Command, capabilities: &Value, session: &Value, meanwhile: impl FnOnce()) -> (String, u32) {
-    let mut client = Client::start(command);
-    client.call("initialize", &json!({"clientCapabilities": capabilities, "protocolVersion": 1}));
+    let mut client = Client::initializing(command, &json!({"clientCapabilities": capabilities, "protocolVersion": 1}));
+    client.result("initialize");
     meanwhile();
     let id = client.call("session/new", session)["sessionId"].take();
     client.line();
@@ -83,8 +84,7 @@ fn a_spare_that_is_still_starting_serves_a_client_that_sends_everything_at_once(
         scene.launch(&mut command);
         wait_until("the spare to wait", || scene.log.notes().contains(&"waits".into()));
         let spare = scene.spares()[0];
-        let mut client = Client::start(&mut command);
-        client.send("initialize", &json!({"protocolVersion": 1, "clientCapabilities": {}}));
+        let mut client = Client::initializing(&mut command, &json!({"protocolVersion": 1, "clientCapabilities": {}}));
         client.send("session/new", &json!({}));
         wait_until("the claim", || scene.outcome() == "hit");
         scene.write("home/gate", "");
@@ -103,9 +103,7 @@ fn a_client_that_only_initializes_leaves_the_session_waiting() {
     let scene = Scene::new();
     let mut command = with_session(&scene, &agent(&scene));
     let spare = prime(&scene, &mut command);
-    let mut client = Client::start(&mut command);
-    client.initialize();
-    assert!(client.finish().status.success());
+    assert!(Client::initialized(&mut command).finish().status.success());
     assert_eq!(scene.launch(&mut command), spare);
 }
 
@@ -157,14 +155,15 @@ fn where_a_session_could_do_harm_or_fails_only_a_process_waits_and_status_says_w
 
 /// A launch with one thread, once its agent has made the session for the next. Also returns that agent's pid.
 fn with_next_session(scene: &Scene) -> (Client, u32) {
-    let mut client =
-        Client::start(&mut with_session(scene, &agent(scene).linked_at(&scene.path("bin/claude-agent-acp"))));
-    client.initialize();
+    // A line that names no session reaches the client, once the shim has taken in all that came before it.
+    let agent = agent(scene).after("session/new", [Step::stdout("made\n")]).only(2);
+    let mut command = with_session(scene, &agent.linked_at(&scene.path("bin/claude-agent-acp")));
+    let written = SystemTime::now();
+    wait_until("the scene's files to be older than a launch", || firstout_process::file_time_now() > written);
+    let mut client = Client::initialized(&mut command);
     let pid = client.agent_pid();
     client.line();
-    wait_until("the next thread's session", || requests_to(scene, pid, "session/new") == 2);
-    // The shim has had the answer by its next look at the spare.
-    std::thread::sleep(std::time::Duration::from_secs(1));
+    assert_eq!(client.line().unwrap(), b"made\n");
     client.stdout.clear();
     (client, pid)
 }

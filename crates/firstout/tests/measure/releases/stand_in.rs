@@ -1,7 +1,6 @@
 //! A stand-in for npm, whose registry is a folder of scripted agents.
 
 use std::fs;
-use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::process::Command;
 
@@ -40,8 +39,7 @@ impl StandIn {
     /// The last release is the latest. One without a script is listed, and cannot be downloaded.
     pub(super) fn with(releases: &[(&str, Option<Script>)]) -> Self {
         let lab = Lab::new();
-        lab.write("registry/npm", NPM);
-        fs::set_permissions(lab.path("registry/npm"), fs::Permissions::from_mode(0o755)).unwrap();
+        lab.write_executable("registry/npm", NPM);
         let versions: Vec<_> = releases.iter().map(|(version, _)| version).collect();
         lab.write(
             "registry/view.json",

@@ -40,11 +40,7 @@ impl Session {
 pub(super) fn check(preset: &str, options: &[&'static str]) {
     let mut user = User::of(preset);
     user.options = options.into();
-    let launch = || {
-        let mut client = Client::start(&mut user.warm());
-        client.initialize();
-        client
-    };
+    let launch = || Client::initialized(&mut user.warm());
     let end = |client: Client| {
         signal(client.child.id(), Signal::TERM);
         client.finish();

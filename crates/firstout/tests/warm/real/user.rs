@@ -82,8 +82,7 @@ impl User {
     /// Launches `command` and holds one turn. The agent lives on.
     pub(crate) fn converse(&self, command: &mut Command) -> (Client, Turn) {
         let launched = Instant::now();
-        let mut client = Client::start(command);
-        client.initialize();
+        let mut client = Client::initialized(command);
         let initialized = launched.elapsed();
         let session = client.call("session/new", &json!({"cwd": self.scene.path("work/project"), "mcpServers": []}));
         let prompt = json!({"sessionId": session["sessionId"], "prompt": [{"type": "text", "text": "Reply briefly."}]});
