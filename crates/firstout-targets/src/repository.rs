@@ -19,6 +19,11 @@ impl Repository {
         folder.ancestors().find_map(Self::at)
     }
 
+    /// The nearest folder with a `.git`, even one that leads nowhere.
+    pub(crate) fn top_around(folder: &Path) -> Option<&Path> {
+        folder.ancestors().find(|folder| folder.join(".git").exists())
+    }
+
     pub fn at(top: &Path) -> Option<Self> {
         let follow = |file: PathBuf, label: &str| {
             file.parent()?.join(fs::read_to_string(&file).ok()?.strip_prefix(label)?.trim()).canonicalize().ok()

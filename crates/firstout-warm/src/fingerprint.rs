@@ -37,7 +37,7 @@ impl Fingerprint {
         print.add("--session".into(), [request.makes_session.to_string()]);
         print.add("--trust-services".into(), [request.trusts_services.to_string()]);
         // Agents tell the model today's date.
-        print.add("date".into(), [jiff::ZonedDateTime::now().date().to_string()]);
+        print.add("date".into(), [chrono::Local::now().date_naive().to_string()]);
         Ok(print)
     }
 

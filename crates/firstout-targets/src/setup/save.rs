@@ -10,6 +10,7 @@ use rustix::fs::{Access, access};
 use tempfile::NamedTempFile;
 
 use super::{Scope, SettingsFile, SetupError, Surroundings, read_text};
+use crate::repository::Repository;
 
 const OWNER_MAY_WRITE: u32 = 0o200;
 
@@ -46,10 +47,11 @@ pub(super) fn irreplaceable(real: &Path) -> Option<&'static str> {
 /// Inside a repository, a file counts as tracked unless git says that it is not.
 fn may_be_tracked(path: &Path) -> bool {
     let (Some(folder), Some(name)) = (path.parent(), path.file_name()) else { return false };
+    // Unlike `repository::git`, this keeps the user's settings, such as `safe.directory`.
     let mut git = Command::new("git");
     git.args(["-c", "core.fsmonitor=false", "--literal-pathspecs", "ls-files", "--error-unmatch", "--"]).arg(name);
     git.current_dir(folder).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
-    let is_in_repository = folder.canonicalize().is_ok_and(|real| real.ancestors().any(|it| it.join(".git").exists()));
+    let is_in_repository = folder.canonicalize().is_ok_and(|real| Repository::top_around(&real).is_some());
     is_in_repository && !git.status().is_ok_and(|status| status.code() == Some(1))
 }
 

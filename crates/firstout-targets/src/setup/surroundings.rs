@@ -37,7 +37,7 @@ impl Surroundings {
 
     /// The top of the worktree that holds the workspace.
     pub(super) fn repository(&self) -> Option<&Path> {
-        self.workspace.ancestors().find(|folder| folder.join(".git").exists())
+        Repository::top_around(&self.workspace)
     }
 
     /// The value of `${project}`.
