@@ -51,7 +51,7 @@ fn the_other_agents_have_their_processes_named() {
 #[ignore = "needs scripts/install-agents"]
 fn the_function_and_the_packages_that_made_qwen_slower_are_named() {
     let lab = Lab::new();
-    let mut command = lab.firstout("profile --timeout 120 --runs 3");
+    let mut command = lab.firstout("profile --timeout 120 --runs 5");
     command.args(["0.21.2", "0.24.4"].map(|version| format!("qwen={}", real::qwen(version).display())));
     let run = lab.start(command.env("PATH", real::path())).finish().valid();
     let top = first_20_lines(&run);

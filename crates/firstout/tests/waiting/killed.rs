@@ -66,7 +66,7 @@ impl Run {
         self.start_warm();
         self.wait_for_agents(1);
         self.settled_processes(4);
-        // The agent starts beside the planter, and a shim that is ended before it relays may not have asked for a spare.
+        // A shim that is ended before it relays may not have started its respawner.
         let threads = format!("/proc/{}/task", self.command.as_ref().unwrap().id());
         wait_until("the shim to relay", || fs::read_dir(&threads).unwrap().count() > 1);
         self.end_command();
@@ -146,7 +146,7 @@ fn serve_with_its_guard_and_keeper() {
 }
 
 #[test]
-fn a_cold_launch_with_its_shim_guard_keeper_and_planter() {
+fn a_cold_launch_with_its_shim_guard_keeper_and_respawner() {
     kill_each(4, |run| {
         run.start_warm();
         run.wait_for_agents(1);
@@ -159,7 +159,7 @@ fn a_spare_with_its_guard_and_keeper() {
 }
 
 #[test]
-fn a_claimed_spare_with_its_guard_keeper_shim_and_planter() {
+fn a_claimed_spare_with_its_guard_keeper_shim_and_respawner() {
     kill_each(4, |run| {
         run.leave_spare();
         run.start_warm();

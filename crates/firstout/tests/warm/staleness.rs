@@ -223,3 +223,16 @@ fn status_names_what_to_ignore_and_files_lists_the_rest() {
     scene.write("home/cache/usage", "3");
     assert_eq!(scene.launch(&mut command), spare);
 }
+
+#[test]
+fn the_date_is_that_of_the_local_time_zone() {
+    let scene = Scene::new();
+    // A TZif file of one zone and no transitions.
+    let set_zone = |hours: i32| {
+        let counts = [0, 0, 0, 0, 1, 4].map(u32::to_be_bytes).concat();
+        let zone = [&b"TZif"[..], &[0; 16], &counts, &(hours * 3600).to_be_bytes(), b"\0\0ABC\0"].concat();
+        fs::write(scene.path("zone"), zone).unwrap();
+    };
+    set_zone(-12);
+    scene.assert_miss(scene.watching(&scene.agent()).env("TZ", scene.path("zone")), "date", |_| set_zone(12));
+}
