@@ -134,7 +134,7 @@ impl<'a> Harness<'a> {
     ) -> Result<Vec<Sample>, Halt> {
         loop {
             self.bench.interrupts.check()?;
-            self.report_progress(&samples.iter().map(|(_, blank)| blank.label()).collect::<Vec<_>>().join(" beside "));
+            self.report_progress(&label(&samples));
             let mut prepared = Vec::new();
             for (arm, blank) in &mut samples {
                 let sample = self.prepare(&arm.spec, blank);
@@ -228,4 +228,10 @@ impl<'a> Harness<'a> {
             Err(Halt::Failed(error)) => self.recorder.publish(Status::Interrupted, Some(error)),
         }
     }
+}
+
+/// Names one pair at most, so that the progress fits in a line.
+fn label(samples: &[(&mut Arm, &Sample)]) -> String {
+    let first = samples.iter().take(2).map(|(_, blank)| blank.label()).collect::<Vec<_>>().join(" beside ");
+    if samples.len() > 2 { format!("{first}, of {} pairs", samples.len() / 2) } else { first }
 }

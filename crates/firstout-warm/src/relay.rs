@@ -98,7 +98,7 @@ impl Relay {
             if is_ready(&self.keeper) {
                 let Some(exit) = self.keeper.next_exit() else { return course };
                 course.exited = Some((exit, now));
-                // A death by such a signal is its result, however late it comes.
+                // Death by a stop signal after the client has sent one is the client's doing, however late it comes.
                 let has_died_of_it = matches!(exit, Exit::Signal(signal) if SignalQueue::STOP.contains(&signal));
                 course.was_ended |= course.signalled.is_some_and(|at| has_died_of_it || now < at + SIGNAL_EFFECT);
             }

@@ -78,16 +78,11 @@ impl Memory {
 
     fn of_process(folder: &Path) -> io::Result<Option<Self>> {
         // Once its first thread has ended, a process's memory shows only through the others.
-        let threads = || -> Vec<PathBuf> {
-            std::fs::read_dir(folder.join("task")).into_iter().flatten().flatten().map(|entry| entry.path()).collect()
-        };
-        if let Some(found) = Self::of_thread(folder).or_else(|| threads().iter().find_map(|it| Self::of_thread(it))) {
+        let through_others = || threads(folder).find_map(|thread| Self::of_thread(&thread));
+        if let Some(found) = Self::of_thread(folder).or_else(through_others) {
             return Ok(Some(found));
         }
-        let is_running = |thread: &PathBuf| {
-            Stat::from_file(thread.join("stat")).is_ok_and(|stat| stat.flags & StatFlags::PF_EXITING.bits() == 0)
-        };
-        if threads().iter().any(is_running) {
+        if has_running_thread(folder) {
             return Err(io::Error::other(format!("{} shows no memory", folder.display())));
         }
         Ok(None)
@@ -104,6 +99,20 @@ impl Memory {
             Some(Self { rss_bytes, pss_bytes: rss_bytes, pss_is_exact: false })
         })
     }
+}
+
+/// Whether every thread has begun to exit, or is gone. Each does so before its process's pipes close.
+pub fn is_exiting(pid: u32) -> bool {
+    !has_running_thread(Path::new(&format!("/proc/{pid}")))
+}
+
+fn has_running_thread(process: &Path) -> bool {
+    let is_running = |stat: Stat| stat.flags & StatFlags::PF_EXITING.bits() == 0;
+    threads(process).any(|thread| Stat::from_file(thread.join("stat")).is_ok_and(is_running))
+}
+
+fn threads(process: &Path) -> impl Iterator<Item = PathBuf> {
+    std::fs::read_dir(process.join("task")).into_iter().flatten().flatten().map(|entry| entry.path())
 }
 
 /// From the process's CPU clock, which counts nanoseconds where `stat` counts hundredths of a second.
@@ -182,6 +191,18 @@ mod tests {
             std::fs::write(thread.join(name), std::fs::read(format!("/proc/thread-self/{name}")).unwrap()).unwrap();
         }
         Memory::of_process(folder.path())
+    }
+
+    #[test]
+    fn a_process_is_exiting_from_its_death_on() {
+        let mut child = std::process::Command::new("sleep").arg("100").spawn().unwrap();
+        assert!(!is_exiting(child.id()));
+        child.kill().unwrap();
+        let pid = rustix::process::Pid::from_child(&child);
+        let options = rustix::process::WaitIdOptions::EXITED | rustix::process::WaitIdOptions::NOWAIT;
+        rustix::process::waitid(rustix::process::WaitId::Pid(pid), options).unwrap();
+        assert!(is_exiting(child.id()));
+        child.wait().unwrap();
     }
 
     #[test]

@@ -133,10 +133,9 @@ impl Process {
         Err(if ending.fault.is_some() { ending } else { self.tree.settle(patience).await })
     }
 
-    /// `usual`, unless an exit is sure to come: the kernel empties a command line before it closes the pipes.
+    /// `usual`, unless an exit is sure to come.
     pub(super) fn patience_for_exit(&self, usual: Duration) -> Duration {
-        let is_exiting = std::fs::read(format!("/proc/{}/cmdline", self.pid)).is_ok_and(|line| line.is_empty());
-        if is_exiting { EXIT_WAIT } else { usual }
+        if firstout_process::is_exiting(self.pid) { EXIT_WAIT } else { usual }
     }
 
     /// Returns once the tree is gone. When `hurry` completes, what is left of the grace period is skipped.

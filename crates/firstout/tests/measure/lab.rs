@@ -76,7 +76,7 @@ impl Lab {
 
     /// Saves an executable that plays `script` and logs here.
     pub(crate) fn install(&self, name: &str, script: Script) {
-        self.write(name, "");
+        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
         script.log(&self.log).install(&self.path(name));
     }
 

@@ -48,7 +48,7 @@ fn a_shell_script_is_named_apart_from_what_it_becomes_and_no_argument_is_kept() 
     );
     // Its end is known only to within the gap between two looks.
     let gap_ms = number(&run.artifact["timeline"]["sampling"]["longestGapMs"]);
-    assert!(charged(&run, "start", sleep, "ms") > 300.0 - gap_ms / 2.0, "{}", run.said());
+    assert!(charged(&run, "start", sleep, "ms") > 300.0 - (gap_ms / 2.0).min(150.0), "{}", run.said());
     for text in run.reports().into_iter().chain(["result.json", "trace.json"].map(|name| run.file(name))) {
         assert!(!text.contains("hunter2") && !text.contains(" 0.4321") && !text.contains('\u{1b}'), "{text}");
     }

@@ -33,6 +33,18 @@ fn a_killed_agent_fails_every_turn_and_session_and_is_replaced() {
 }
 
 #[test]
+fn a_death_is_named_even_if_the_keeper_is_slow_to_report_it() {
+    let daemon = Daemon::start(&Script::new());
+    let (stream, agent) = (daemon.create().events(), daemon.agent_pid());
+    let keeper = firstout_process::descendants(0).unwrap().into_iter().find(|it| it.pid == agent).unwrap().parent;
+    signal(keeper, Signal::STOP);
+    signal(agent, Signal::KILL);
+    std::thread::sleep(std::time::Duration::from_millis(500));
+    signal(keeper, Signal::CONT);
+    assert_eq!(stream.map(|mut event| event["data"]["signalCode"].take()).collect::<Vec<_>>(), ["SIGKILL"]);
+}
+
+#[test]
 fn the_agents_last_words_come_before_the_news_of_its_death() {
     let daemon = Daemon::start(&Script::new().instead(PROMPT, [Step::burst(2000), Step::Exit(3)]));
     let session = daemon.create();
