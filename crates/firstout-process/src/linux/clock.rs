@@ -1,4 +1,4 @@
-//! A clock that the standard library lacks.
+//! Clocks that the standard library lacks.
 
 use std::time::{Duration, SystemTime};
 
