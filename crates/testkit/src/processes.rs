@@ -15,6 +15,7 @@ pub fn live_processes(marker: &str) -> Vec<u32> {
 
 /// Saves an executable. A child writes it: another thread's fork would keep a file of ours open, and too busy to run.
 pub fn write_program(path: &Path, text: &str) {
+    std::fs::create_dir_all(path.parent().expect("a file's path")).expect("a folder");
     let status = Command::new("/bin/sh").args(["-c", r#"printf %s "$1" >"$0""#]).arg(path).arg(text).status();
     assert!(status.expect("a shell").success(), "cannot write {}", path.display());
     std::fs::set_permissions(path, std::fs::Permissions::from_mode(0o755)).expect("an executable");

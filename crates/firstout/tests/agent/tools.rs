@@ -39,7 +39,6 @@ impl Session {
 }
 
 fn install_ripgrep(tree: &Tree, name: &str, script: &str) {
-    std::fs::create_dir_all(tree.path(name).parent().unwrap()).unwrap();
     testkit::write_program(&tree.path(name), &format!("#!/bin/sh\n{script}\n"));
 }
 

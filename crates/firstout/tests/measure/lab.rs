@@ -76,12 +76,10 @@ impl Lab {
 
     /// Saves an executable that plays `script` and logs here.
     pub(crate) fn install(&self, name: &str, script: Script) {
-        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
         script.log(&self.log).install(&self.path(name));
     }
 
     pub(crate) fn write_executable(&self, name: &str, text: &str) {
-        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
         testkit::write_program(&self.path(name), text);
     }
 

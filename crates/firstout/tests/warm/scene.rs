@@ -38,7 +38,6 @@ impl Scene {
     }
 
     pub(crate) fn write_executable(&self, name: &str, text: &str) {
-        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
         testkit::write_program(&self.path(name), text);
     }
 
