@@ -88,6 +88,9 @@ const DISREGARDED: [&str; 2] = ["_", "OLDPWD"];
 const MIN_KNOWN_BYTES: usize = 12;
 const MIN_PART_BYTES: usize = 8;
 
+/// `firstout warm` draws one for each spare. A short one is the user's, and counts like any other secret.
+const SPARES_PASSWORD: &str = "OPENCODE_SERVER_PASSWORD";
+
 /// Codex and fnm put a folder of links on `PATH`, with a new name for each launch.
 const PASSING_FOLDERS: [&str; 2] = ["/codex-arg0", "/fnm_multishells/"];
 
@@ -112,6 +115,8 @@ impl Environment {
                 sorted.passing.extend(parts.chain([&*text]).map(String::from));
             } else if PASSING.iter().copied().flatten().any(|passing| name == *passing) {
                 sorted.passing.extend((text.len() >= MIN_KNOWN_BYTES).then(|| text.into_owned()));
+            } else if name == SPARES_PASSWORD && text.len() >= MIN_KNOWN_BYTES {
+                sorted.passing.push(text.into_owned());
             } else if name == "PATH" {
                 sorted.counted.insert(name, lasting_folders(&value));
             } else {
@@ -126,4 +131,12 @@ fn lasting_folders(path: &OsStr) -> OsString {
     let folders = std::env::split_paths(path)
         .filter(|folder| !PASSING_FOLDERS.iter().any(|passing| folder.to_string_lossy().contains(passing)));
     std::env::join_paths(folders).unwrap_or_else(|_| path.into())
+}
+
+#[test]
+fn a_spares_random_password_neither_counts_nor_may_be_stored() {
+    let sort = |value: &str| Environment::sort([(SPARES_PASSWORD.into(), value.into())].into_iter(), &[]);
+    let random = "5f".repeat(24);
+    assert!(sort(&random).counted.is_empty() && sort(&random).passing == [random]);
+    assert_eq!(sort("hunter2").counted.len(), 1);
 }
