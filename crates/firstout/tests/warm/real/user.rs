@@ -13,6 +13,9 @@ use crate::client::Client;
 use crate::scene::{FIRSTOUT, Scene};
 use testkit::{ANSWER, FakeProvider};
 
+/// A start takes a whole core. The timers of two idle qwens, one of them traced, take up to an eighth of one.
+const IDLE_CPU_PER_SECOND: Duration = Duration::from_millis(350);
+
 pub(crate) struct User {
     pub(crate) scene: Scene,
     pub(crate) provider: FakeProvider,
@@ -113,7 +116,7 @@ impl User {
         });
     }
 
-    /// Until this user's processes have used next to no CPU for a second.
+    /// Until this user's processes have used no more CPU for a second than their timers do.
     pub(crate) fn wait_until_idle(&self) {
         let look = || {
             let ours = self.scene.processes();
@@ -125,7 +128,7 @@ impl User {
             let before = look();
             std::thread::sleep(Duration::from_secs(1));
             let after = look();
-            before.0 == after.0 && after.1.abs_diff(before.1) < Duration::from_millis(50)
+            before.0 == after.0 && after.1.abs_diff(before.1) < IDLE_CPU_PER_SECOND
         });
     }
 
