@@ -173,7 +173,9 @@ impl Start<'_> {
         if busy.is_none() && !is_blocked && self.sample.side_request_at(now).is_some() {
             return Some((agent, vec![self.process_frames[agent], frames.activity(Activity::SideRequest)]));
         }
-        let newcomer = || helpers().filter(|&index| processes[index].began >= slice.span.from).last();
+        // A helper that a stage starts at once can seem to be older than the stage.
+        let since = slice.span.from - if is_blocked { BLUR_MS } else { 0.0 };
+        let newcomer = || helpers().filter(|&index| processes[index].began >= since).last();
         let Some(helper) = busy.or_else(newcomer) else { return Some((agent, stack)) };
         if !is_blocked {
             stack.truncate(1);

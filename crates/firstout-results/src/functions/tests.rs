@@ -134,24 +134,20 @@ fn a_package_that_grew_is_named_by_its_bytes_though_its_time_is_lost_in_noise() 
     assert_eq!(packages, [("src/commands/review", Some(100_000), 400_000)]);
 }
 
-/// The stacks of a start-up of 300 ms, in which the agent computes for the first 100 and the last 50.
-fn charged_beside(helper_busy: [f64; 2]) -> Vec<String> {
-    let process = |pid, program: &'static str, parent, readings| TimelineProcess {
-        pid,
-        parent,
-        program: program.into(),
-        readings,
-        ..TimelineProcess::default()
-    };
-    let [from, to] = helper_busy;
-    let agent = vec![[0.0, 0.0, 0.0], [100.0, 100.0, 0.0], [250.0, 100.0, 0.0], [300.0, 150.0, 0.0]];
-    let helper = vec![[from, 0.0, 0.0], [to, 2.0 * (to - from), 0.0]];
-    let processes = vec![process(1, "agent", None, agent), process(2, "helper", Some(0), helper)];
+/// The stacks of an agent that computes for its start-up of 100 ms, then waits for 150 and computes for 50 more.
+fn charged_beside(helper: TimelineProcess, waiting_in: Option<&str>) -> Vec<String> {
+    let readings = vec![[0.0, 0.0, 0.0], [100.0, 100.0, 0.0], [250.0, 100.0, 0.0], [300.0, 150.0, 0.0]];
+    let processes = vec![
+        TimelineProcess { pid: 1, program: "agent".into(), readings, ..TimelineProcess::default() },
+        TimelineProcess { pid: 2, parent: Some(0), program: "helper".into(), ..helper },
+    ];
     let mut timeline = Timeline { processes, ..Timeline::default() };
     timeline.sampling.ended = 300.0;
-    let run = Sample { sessions: vec![Session { ordinal: 1, ..Session::default() }], ..Sample::default() };
+    let mut run = Sample { sessions: vec![Session { ordinal: 1, ..Session::default() }], ..Sample::default() };
+    run.timestamps.daemon_ready = Some(100.0);
     let mut frames = Frames::default();
-    let stacks = vec![vec![frame(&mut frames, "work")], Vec::new()];
+    let stacks =
+        vec![vec![frame(&mut frames, "work")], waiting_in.iter().map(|call| frame(&mut frames, call)).collect()];
     let track = Track { stacks, samples: vec![(100.0, 0), (250.0, 1), (300.0, 0)], ..Track::default() };
     let charged = Charged::of(&mut frames, &run, &timeline, &HashMap::from([(0, track)]), Some(1));
     let line = |((_, stack), ms): (&(Stage, Vec<FrameId>), &f64)| {
@@ -162,6 +158,20 @@ fn charged_beside(helper_busy: [f64; 2]) -> Vec<String> {
 
 #[test]
 fn a_helper_counts_only_while_the_agent_waits_for_it() {
-    assert_eq!(charged_beside([0.0, 250.0]), ["agent > work 150", "agent > helper > computing 150"]);
-    assert_eq!(charged_beside([0.0, 900.0]), ["agent > work 150", "agent > waiting idle 150"]);
+    let busy_until = |to: f64| {
+        let readings = vec![[0.0, 0.0, 0.0], [to, 2.0 * to, 0.0]];
+        charged_beside(TimelineProcess { readings, ..TimelineProcess::default() }, None)
+    };
+    assert_eq!(busy_until(250.0), ["agent > work 100", "agent > work 50", "agent > helper > computing 150"]);
+    assert_eq!(busy_until(900.0), ["agent > work 100", "agent > work 50", "agent > waiting idle 150"]);
+}
+
+#[test]
+fn a_blocking_call_waits_for_its_helper_though_that_was_seen_just_before_the_stage() {
+    let asleep_since = |began: f64| {
+        let helper = TimelineProcess { began, ended: Some(250.0), ..TimelineProcess::default() };
+        charged_beside(helper, Some("spawnSync")).pop().unwrap()
+    };
+    assert_eq!(asleep_since(99.0), "agent > spawnSync > helper > waiting idle 150");
+    assert_eq!(asleep_since(10.0), "agent > spawnSync 150");
 }
