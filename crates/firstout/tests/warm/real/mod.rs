@@ -5,19 +5,23 @@ mod user;
 
 use std::io::{Read, Write};
 
-use serde_json::json;
+use serde_json::{Value, json};
+use testkit::mcp::{Behavior, server, tool};
 use testkit::real;
 
 use self::user::User;
+use crate::scene::FIRSTOUT;
 use testkit::ANSWER;
+
+fn add_settings(user: &User, file: &str, settings: &Value) {
+    let path = user.scene.path(file);
+    let old = std::fs::read_to_string(&path).unwrap_or("{}".into());
+    user.scene.write(file, &firstout_targets::overlay(&path, &old, settings.to_string()).unwrap());
+}
 
 /// Sets the model in the agent's own configuration.
 fn set_model(user: &User, preset: &str, model: &str) {
-    let merge = |file: &str, settings: serde_json::Value| {
-        let path = user.scene.path(file);
-        let old = std::fs::read_to_string(&path).unwrap_or("{}".into());
-        user.scene.write(file, &firstout_targets::overlay(&path, &old, settings.to_string()).unwrap());
-    };
+    let merge = |file, settings| add_settings(user, file, &settings);
     match preset {
         "qwen" => merge(
             "home/.qwen/settings.json",
@@ -106,7 +110,7 @@ fn gemini_loses_no_conversation_with_a_session_made_in_advance() {
 #[ignore = "needs scripts/install-agents"]
 fn acpx_gets_hits() {
     let user = User::of("gemini");
-    let agent = format!("{} warm -- {}", crate::scene::FIRSTOUT, user.agent.join(" "));
+    let agent = format!("{FIRSTOUT} warm -- {}", user.agent.join(" "));
     for outcome in ["first launch of this command in this directory", "hit", "hit"] {
         let output =
             user.command(real::client("acpx")).args(["--agent", &agent, "exec", "Reply briefly."]).output().unwrap();
@@ -126,4 +130,21 @@ fn the_port_that_a_spare_opens_wants_a_password() {
     let mut status = [0; 12];
     port.read_exact(&mut status).unwrap();
     assert_eq!(String::from_utf8_lossy(&status), "HTTP/1.1 401");
+}
+
+#[test]
+#[ignore = "needs scripts/install-agents"]
+fn a_spares_password_costs_its_mcp_servers_no_stored_answer() {
+    let user = User::of("opencode");
+    let behavior = Behavior { tools: vec![tool("find_ticket", "Finds a ticket", "title")], ..Behavior::default() };
+    user.scene.write("home/tickets.json", &json!(behavior).to_string());
+    let command = json!([FIRSTOUT, "mcp", "--", server(), user.scene.path("home/tickets.json")]);
+    let servers = json!({"mcp": {"tickets": {"type": "local", "command": command}}});
+    add_settings(&user, "home/.config/opencode/opencode.json", &servers);
+    user.warm_turn();
+    user.warm_turn();
+    assert_eq!(user.scene.outcome(), "hit");
+    let status = user.command(FIRSTOUT).args(["mcp", "status", "--json"]).output().unwrap();
+    let servers = &serde_json::from_slice::<Value>(&status.stdout).unwrap()["servers"];
+    assert!(servers[0]["hits"] == 1 && servers[0]["misses"] == 1, "{servers}");
 }
