@@ -35,7 +35,7 @@ pub use linux::private::{Peer, PrivateFolder};
 pub use linux::resident::release_code_pages;
 pub use linux::sampler::{Program, Reading, Recording, Sampler};
 pub use linux::signals::{Exit, SignalQueue, exit_like, signal_name, unblock_all as unblock_signals};
-pub use linux::table::{Census, Memory, Process, descendants, is_exiting};
+pub use linux::table::{Census, Memory, Process, descendants};
 pub use linux::tracer::{Act, Observer, SharedObserver, Use, Verdict};
 pub use linux::tree::{Cleanup, Tree};
 pub use linux::{HANG_UP, this_binary, wait_readable};

@@ -30,7 +30,7 @@ use std::sync::LazyLock;
 
 pub use fake_provider::{ANSWER, FakeProvider};
 pub use log::{Entry, Log, Seen};
-pub use processes::{live_processes, signal, write_program};
+pub use processes::{kill_behind_stalled_keeper, live_processes, parent_of, signal, write_program};
 pub use provider::{MockProvider, ProviderReply};
 pub use rustix::process::Signal;
 pub use script::step::{Bytes, ProviderCall, Step};

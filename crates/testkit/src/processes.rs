@@ -13,6 +13,21 @@ pub fn live_processes(marker: &str) -> Vec<u32> {
     ours.map(|process| process.pid).collect()
 }
 
+/// An agent's is its keeper.
+pub fn parent_of(pid: u32) -> u32 {
+    let all = firstout_process::descendants(0).expect("the process table can be read");
+    all.iter().find(|process| process.pid == pid).expect("the process exists").parent
+}
+
+/// Kills an agent while its keeper cannot run, for longer than any usual wait for an exit status.
+pub fn kill_behind_stalled_keeper(agent: u32) {
+    let keeper = parent_of(agent);
+    signal(keeper, Signal::STOP);
+    signal(agent, Signal::KILL);
+    std::thread::sleep(std::time::Duration::from_millis(1500));
+    signal(keeper, Signal::CONT);
+}
+
 /// Saves an executable. A child writes it: another thread's fork would keep a file of ours open, and too busy to run.
 pub fn write_program(path: &Path, text: &str) {
     std::fs::create_dir_all(path.parent().expect("a file's path")).expect("a folder");

@@ -156,7 +156,7 @@ impl Launcher<'_> {
         };
         let Err(mut failure) = ending else { return Ok(()) };
         let may_be_dying = failure.code == conversation.code_for_exit() || failure.code == FailureCode::PromptRejected;
-        if let Ok(Ok(exit)) = timeout(if may_be_dying { LAST_WORDS } else { Duration::ZERO }, keeper.exited()).await {
+        if let Some(exit) = keeper.exit_within(if may_be_dying { LAST_WORDS } else { Duration::ZERO }).await {
             failure.message = text!("{} ({})", failure.message, Text::harmless(exit));
         }
         Err(failure)

@@ -8,12 +8,17 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::UnixStream;
 use tokio::net::unix::pipe;
 use tokio::process::{Child, Command};
+use tokio::time::timeout;
 
 use super::protocol::{Launch, Order, Report};
 use crate::linux::descriptors;
 use crate::linux::role::Role;
+use crate::linux::table::is_exiting;
 use crate::{Cleanup, Exit};
 use crate::{Scratch, wire};
+
+/// For the status of a leader that is known to be exiting, which only a busy machine delays.
+const EXIT_WAIT: Duration = Duration::from_secs(10);
 
 /// The target's standard streams. Keep reading until the tree is gone, or a dying process may block.
 #[derive(Debug)]
@@ -28,6 +33,7 @@ pub struct Pipes {
 pub struct Keeper {
     guard: Child,
     pid: u32,
+    leader: Option<u32>,
     grace: Duration,
     socket: UnixStream,
     /// What has arrived of the next reports.
@@ -49,7 +55,8 @@ impl Keeper {
         let guard = Command::from(Role::Keeper.command()).stdin(OwnedFd::from(theirs)).spawn()?;
         ours.set_nonblocking(true)?;
         let (socket, unread) = (UnixStream::from_std(ours)?, Vec::new());
-        let mut keeper = Self { guard, pid: 0, grace: launch.grace, socket, unread, exit: None, cleanup: None };
+        let mut keeper =
+            Self { guard, pid: 0, leader: None, grace: launch.grace, socket, unread, exit: None, cleanup: None };
         keeper.order(&Order::Prepare(launch)).await?;
         keeper.next_report().await?;
         let pipes = Pipes {
@@ -85,6 +92,15 @@ impl Keeper {
         }
     }
 
+    /// The leader's exit, if it comes within `patience` or has begun by then.
+    pub async fn exit_within(&mut self, patience: Duration) -> Option<Exit> {
+        if let Ok(exit) = timeout(patience, self.exited()).await {
+            return exit.ok();
+        }
+        self.leader.filter(|leader| is_exiting(*leader))?;
+        timeout(EXIT_WAIT, self.exited()).await.ok()?.ok()
+    }
+
     /// Ends the tree, and waits for at most three grace periods. It may be cancelled and called again.
     pub async fn stop(&mut self) -> io::Result<Cleanup> {
         // A keeper that has stopped by itself takes no orders, but its report is still there to read.
@@ -98,7 +114,7 @@ impl Keeper {
             }
             if let Err(error) = self.next_report().await {
                 // The keeper was killed. Its guard exits once the tree is gone.
-                let _ = tokio::time::timeout(self.grace, self.guard.wait()).await;
+                let _ = timeout(self.grace, self.guard.wait()).await;
                 return Err(error);
             }
         }
@@ -125,6 +141,7 @@ impl Keeper {
         };
         match &report {
             Report::Ready(pid) => self.pid = *pid,
+            Report::Spawned(pid) => self.leader = Some(*pid),
             Report::Exited(exit) => self.exit = Some(*exit),
             Report::Stopped(cleanup) => self.cleanup = Some(cleanup.clone()),
             _ => {}

@@ -102,7 +102,7 @@ impl Memory {
 }
 
 /// Whether every thread has begun to exit, or is gone. Each does so before its process's pipes close.
-pub fn is_exiting(pid: u32) -> bool {
+pub(crate) fn is_exiting(pid: u32) -> bool {
     !has_running_thread(Path::new(&format!("/proc/{pid}")))
 }
 

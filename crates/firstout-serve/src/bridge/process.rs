@@ -22,8 +22,6 @@ use crate::log::Log;
 const GRACE: Duration = Duration::from_millis(1500);
 /// An exit and the end of the pipes come in either order, or only one comes. This is the wait for the other.
 pub(super) const SETTLE: Duration = Duration::from_millis(60);
-/// For the status of an agent that is known to be exiting, which only a busy machine delays.
-const EXIT_WAIT: Duration = Duration::from_secs(10);
 const STDERR_BYTES: usize = 8 << 10;
 const STDERR_BYTES_IN_MESSAGE: usize = 2000;
 
@@ -88,8 +86,8 @@ impl Tree {
 
     /// Waits a moment for the exit status and the last of stderr, after the agent has stopped talking.
     pub(super) async fn settle(&mut self, patience: Duration) -> Ending {
-        let (exit, _) = tokio::join!(timeout(patience, self.keeper.exited()), timeout(SETTLE, &mut self.draining));
-        Ending { exit: exit.ok().and_then(Result::ok), fault: None }
+        let (exit, _) = tokio::join!(self.keeper.exit_within(patience), timeout(SETTLE, &mut self.draining));
+        Ending { exit, fault: None }
     }
 }
 
@@ -129,13 +127,7 @@ impl Process {
             ending = self.tree.exited() => ending,
         };
         // No session waits on a failed start, and its exit code is all that the user has to go on.
-        let patience = self.patience_for_exit(20 * SETTLE);
-        Err(if ending.fault.is_some() { ending } else { self.tree.settle(patience).await })
-    }
-
-    /// `usual`, unless an exit is sure to come.
-    pub(super) fn patience_for_exit(&self, usual: Duration) -> Duration {
-        if firstout_process::is_exiting(self.pid) { EXIT_WAIT } else { usual }
+        Err(if ending.fault.is_some() { ending } else { self.tree.settle(20 * SETTLE).await })
     }
 
     /// Returns once the tree is gone. When `hurry` completes, what is left of the grace period is skipped.

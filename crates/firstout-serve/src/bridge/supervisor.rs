@@ -170,8 +170,7 @@ impl Bridge {
         if ending.fault.is_some() {
             return ending;
         }
-        let patience = process.patience_for_exit(SETTLE);
-        tokio::join!(process.tree.settle(patience), timeout(SETTLE, self.pump(&mut process.frames, false))).0
+        tokio::join!(process.tree.settle(SETTLE), timeout(SETTLE, self.pump(&mut process.frames, false))).0
     }
 
     /// Sends all further calls to the process that is `ready`. The future is that of [`AgentLink::open`].

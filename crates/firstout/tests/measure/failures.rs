@@ -45,6 +45,15 @@ fn daemon_exited_before_listen_gives_the_exit_code_and_stderr() {
 }
 
 #[test]
+fn a_death_is_named_even_if_the_keeper_is_slow_to_report_it() {
+    let lab = Lab::new();
+    lab.target("agent", Script::new().at_start([Step::InLaunches(2..=2, vec![Step::note("hangs"), Step::Hang])]));
+    let running = lab.start(&mut lab.firstout("measure agent.toml --runs 1")).until_noted("hangs");
+    testkit::kill_behind_stalled_keeper(lab.log.starts()[1].pid);
+    running.finish().failed_with("daemon_exited_before_listen").says(&["SIGKILL"]);
+}
+
+#[test]
 fn an_exit_is_seen_though_a_child_holds_the_pipes() {
     for script in [Script::new(), daemon()] {
         let dying = [Step::Spawn(Script::idle().holding_pipes()), Step::Exit(1)];

@@ -35,12 +35,8 @@ fn a_killed_agent_fails_every_turn_and_session_and_is_replaced() {
 #[test]
 fn a_death_is_named_even_if_the_keeper_is_slow_to_report_it() {
     let daemon = Daemon::start(&Script::new());
-    let (stream, agent) = (daemon.create().events(), daemon.agent_pid());
-    let keeper = firstout_process::descendants(0).unwrap().into_iter().find(|it| it.pid == agent).unwrap().parent;
-    signal(keeper, Signal::STOP);
-    signal(agent, Signal::KILL);
-    std::thread::sleep(std::time::Duration::from_millis(500));
-    signal(keeper, Signal::CONT);
+    let stream = daemon.create().events();
+    testkit::kill_behind_stalled_keeper(daemon.agent_pid());
     assert_eq!(stream.map(|mut event| event["data"]["signalCode"].take()).collect::<Vec<_>>(), ["SIGKILL"]);
 }
 

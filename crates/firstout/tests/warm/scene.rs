@@ -160,7 +160,7 @@ impl Scene {
 
     /// The agent's parent.
     pub(crate) fn keeper_of(&self, agent: u32) -> u32 {
-        let keeper = firstout_process::descendants(0).unwrap().iter().find(|it| it.pid == agent).unwrap().parent;
+        let keeper = testkit::parent_of(agent);
         assert!(self.is_alive(keeper));
         keeper
     }
