@@ -13,7 +13,7 @@ pub fn live_processes(marker: &str) -> Vec<u32> {
     ours.map(|process| process.pid).collect()
 }
 
-/// An agent's is its keeper.
+/// The parent of an agent is its keeper.
 pub fn parent_of(pid: u32) -> u32 {
     let all = firstout_process::descendants(0).expect("the process table can be read");
     all.iter().find(|process| process.pid == pid).expect("the process exists").parent

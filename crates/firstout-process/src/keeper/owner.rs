@@ -92,7 +92,7 @@ impl Keeper {
         }
     }
 
-    /// The leader's exit, if it comes within `patience` or has begun by then.
+    /// The leader's exit, if it comes within `patience`. One that has begun by then gets `EXIT_WAIT` more.
     pub async fn exit_within(&mut self, patience: Duration) -> Option<Exit> {
         if let Ok(exit) = timeout(patience, self.exited()).await {
             return exit.ok();

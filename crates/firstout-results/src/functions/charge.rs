@@ -13,7 +13,7 @@ use crate::{Milestone, Sample, Stage};
 const SLICE_MS: f64 = 0.5;
 /// A longer stage gets wider slices.
 const MAX_SLICES: f64 = 20_000.0;
-/// Readings of CPU time blur when a process stops by about this much.
+/// The sampler knows when a process starts, stops computing or ends to within about this much.
 const BLUR_MS: f64 = 20.0;
 
 /// What a profiler saw of one program. Times are milliseconds since the spawn.
@@ -164,9 +164,13 @@ impl Start<'_> {
         }
         // An agent that is idle inside a function has made a blocking call, which a helper can end only by ending.
         let is_blocked = stack.last().is_some_and(|&leaf| !frames.is_activity(leaf, Activity::Idle));
+        // The profiler wakes a blocked agent, which can then seem to resume. Its stack shows that the call goes on.
+        let track = self.tracks.get(&agent).filter(|_| is_blocked);
+        let is_in_call_at = |time: f64| track.is_some_and(|track| track.stack_at(time) == track.stack_at(now));
         let is_awaited = |index: &usize| {
             let (helper, soon) = (&processes[*index], slice.resumes + BLUR_MS);
-            helper.ended.is_some_and(|ended| ended <= soon) || !(is_blocked || helper.is_busy(soon, soon + BLUR_MS))
+            helper.ended.is_some_and(|ended| ended <= soon || is_in_call_at(ended - BLUR_MS))
+                || !(is_blocked || helper.is_busy(soon, soon + BLUR_MS))
         };
         let helpers = || self.timeline.alive_at(now).filter(|index| !self.agent.contains(index)).filter(is_awaited);
         let busy = helpers().filter(|&index| self.is_busy(index, slice)).last();

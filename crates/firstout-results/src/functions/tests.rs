@@ -135,8 +135,10 @@ fn a_package_that_grew_is_named_by_its_bytes_though_its_time_is_lost_in_noise() 
 }
 
 /// The stacks of an agent that computes for its start-up of 100 ms, then waits for 150 and computes for 50 more.
-fn charged_beside(helper: TimelineProcess, waiting_in: Option<&str>) -> Vec<String> {
-    let readings = vec![[0.0, 0.0, 0.0], [100.0, 100.0, 0.0], [250.0, 100.0, 0.0], [300.0, 150.0, 0.0]];
+/// During its wait it queues for a core from 200 ms on, for `queued` ms.
+fn charged_beside(helper: TimelineProcess, waiting_in: Option<&str>, queued: f64) -> Vec<String> {
+    let waiting = [[100.0, 100.0, 0.0], [200.0, 100.0, 0.0], [210.0, 100.0, queued], [250.0, 100.0, queued]];
+    let readings = [&[[0.0; 3]], &waiting[..], &[[300.0, 150.0, queued]]].concat();
     let processes = vec![
         TimelineProcess { pid: 1, program: "agent".into(), readings, ..TimelineProcess::default() },
         TimelineProcess { pid: 2, parent: Some(0), program: "helper".into(), ..helper },
@@ -160,18 +162,19 @@ fn charged_beside(helper: TimelineProcess, waiting_in: Option<&str>) -> Vec<Stri
 fn a_helper_counts_only_while_the_agent_waits_for_it() {
     let busy_until = |to: f64| {
         let readings = vec![[0.0, 0.0, 0.0], [to, 2.0 * to, 0.0]];
-        charged_beside(TimelineProcess { readings, ..TimelineProcess::default() }, None)
+        charged_beside(TimelineProcess { readings, ..TimelineProcess::default() }, None, 0.0)
     };
     assert_eq!(busy_until(250.0), ["agent > work 100", "agent > work 50", "agent > helper > computing 150"]);
     assert_eq!(busy_until(900.0), ["agent > work 100", "agent > work 50", "agent > waiting idle 150"]);
 }
 
 #[test]
-fn a_blocking_call_waits_for_its_helper_though_that_was_seen_just_before_the_stage() {
-    let asleep_since = |began: f64| {
+fn a_blocking_call_waits_for_its_helper_though_the_readings_are_blurred() {
+    let asleep_since = |began: f64, queued: f64| {
         let helper = TimelineProcess { began, ended: Some(250.0), ..TimelineProcess::default() };
-        charged_beside(helper, Some("spawnSync")).pop().unwrap()
+        charged_beside(helper, Some("spawnSync"), queued).pop().unwrap()
     };
-    assert_eq!(asleep_since(99.0), "agent > spawnSync > helper > waiting idle 150");
-    assert_eq!(asleep_since(10.0), "agent > spawnSync 150");
+    assert_eq!(asleep_since(99.0, 0.0), "agent > spawnSync > helper > waiting idle 150");
+    assert_eq!(asleep_since(10.0, 0.0), "agent > spawnSync 150");
+    assert_eq!(asleep_since(100.0, 5.0), "agent > spawnSync > helper > waiting idle 140");
 }

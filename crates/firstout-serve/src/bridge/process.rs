@@ -84,7 +84,7 @@ impl Tree {
         }
     }
 
-    /// Waits a moment for the exit status and the last of stderr, after the agent has stopped talking.
+    /// Waits for the exit status and the last of stderr, after the agent has stopped talking.
     pub(super) async fn settle(&mut self, patience: Duration) -> Ending {
         let (exit, _) = tokio::join!(self.keeper.exit_within(patience), timeout(SETTLE, &mut self.draining));
         Ending { exit, fault: None }
