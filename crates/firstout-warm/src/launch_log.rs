@@ -22,7 +22,7 @@ const LONGEST_BACKOFF: Duration = Duration::from_mins(30);
 pub(crate) struct LaunchLog {
     pub(crate) hits: u64,
     pub(crate) misses: u64,
-    /// Over all hits, against each one's latest miss.
+    /// Of the wait for the first answer, over all hits, against each one's latest miss.
     pub(crate) saved: Duration,
     /// How often `warm stop` has run.
     pub(crate) stops: u64,
