@@ -172,7 +172,10 @@ impl Start<'_> {
             helper.ended.is_some_and(|ended| ended <= soon || is_in_call_at(ended - BLUR_MS))
                 || !(is_blocked || helper.is_busy(soon, soon + BLUR_MS))
         };
-        let helpers = || self.timeline.alive_at(now).filter(|index| !self.agent.contains(index)).filter(is_awaited);
+        let awaited = || self.timeline.alive_at(now).filter(|index| !self.agent.contains(index)).filter(is_awaited);
+        // A blocked agent starts nothing more, so the call is for the last helper that it started.
+        let called = awaited().filter_map(|index| self.agents_child_above(index)).max();
+        let helpers = || awaited().filter(|&index| !is_blocked || self.agents_child_above(index) == called);
         let busy = helpers().filter(|&index| self.is_busy(index, slice)).last();
         if busy.is_none() && !is_blocked && self.sample.side_request_at(now).is_some() {
             return Some((agent, vec![self.process_frames[agent], frames.activity(Activity::SideRequest)]));
@@ -186,6 +189,13 @@ impl Start<'_> {
         }
         stack.extend(self.stack(frames, helper, slice));
         Some((helper, stack))
+    }
+
+    /// The helper itself, or its ancestor that the agent started.
+    fn agents_child_above(&self, helper: usize) -> Option<usize> {
+        let has_agent_as_parent =
+            |index: &usize| self.timeline.processes[*index].parent.is_some_and(|parent| self.agent.contains(&parent));
+        self.timeline.lineage(helper).find(has_agent_as_parent)
     }
 
     fn stack(&self, frames: &mut Frames, index: usize, slice: Slice) -> Vec<FrameId> {

@@ -136,13 +136,11 @@ fn a_package_that_grew_is_named_by_its_bytes_though_its_time_is_lost_in_noise() 
 
 /// The stacks of an agent that computes for its start-up of 100 ms, then waits for 150 and computes for 50 more.
 /// During its wait it queues for a core from 200 ms on, for `queued` ms.
-fn charged_beside(helper: TimelineProcess, waiting_in: Option<&str>, queued: f64) -> Vec<String> {
+fn charged_beside(helpers: &[TimelineProcess], waiting_in: Option<&str>, queued: f64) -> Vec<String> {
     let waiting = [[100.0, 100.0, 0.0], [200.0, 100.0, 0.0], [210.0, 100.0, queued], [250.0, 100.0, queued]];
     let readings = [&[[0.0; 3]], &waiting[..], &[[300.0, 150.0, queued]]].concat();
-    let processes = vec![
-        TimelineProcess { pid: 1, program: "agent".into(), readings, ..TimelineProcess::default() },
-        TimelineProcess { pid: 2, parent: Some(0), program: "helper".into(), ..helper },
-    ];
+    let agent = TimelineProcess { pid: 1, program: "agent".into(), readings, ..TimelineProcess::default() };
+    let processes = [&[agent], helpers].concat();
     let mut timeline = Timeline { processes, ..Timeline::default() };
     timeline.sampling.ended = 300.0;
     let mut run = Sample { sessions: vec![Session { ordinal: 1, ..Session::default() }], ..Sample::default() };
@@ -158,11 +156,15 @@ fn charged_beside(helper: TimelineProcess, waiting_in: Option<&str>, queued: f64
     charged.stacks.iter().filter(|(_, ms)| **ms > 0.0).map(line).collect()
 }
 
+fn idle(program: &'static str, parent: usize, began: f64, ended: Option<f64>) -> TimelineProcess {
+    TimelineProcess { program: program.into(), parent: Some(parent), began, ended, ..TimelineProcess::default() }
+}
+
 #[test]
 fn a_helper_counts_only_while_the_agent_waits_for_it() {
     let busy_until = |to: f64| {
         let readings = vec![[0.0, 0.0, 0.0], [to, 2.0 * to, 0.0]];
-        charged_beside(TimelineProcess { readings, ..TimelineProcess::default() }, None, 0.0)
+        charged_beside(&[TimelineProcess { readings, ..idle("helper", 0, 0.0, None) }], None, 0.0)
     };
     assert_eq!(busy_until(250.0), ["agent > work 100", "agent > work 50", "agent > helper > computing 150"]);
     assert_eq!(busy_until(900.0), ["agent > work 100", "agent > work 50", "agent > waiting idle 150"]);
@@ -171,10 +173,22 @@ fn a_helper_counts_only_while_the_agent_waits_for_it() {
 #[test]
 fn a_blocking_call_waits_for_its_helper_though_the_readings_are_blurred() {
     let asleep_since = |began: f64, queued: f64| {
-        let helper = TimelineProcess { began, ended: Some(250.0), ..TimelineProcess::default() };
-        charged_beside(helper, Some("spawnSync"), queued).pop().unwrap()
+        charged_beside(&[idle("helper", 0, began, Some(250.0))], Some("spawnSync"), queued).pop().unwrap()
     };
     assert_eq!(asleep_since(99.0, 0.0), "agent > spawnSync > helper > waiting idle 150");
     assert_eq!(asleep_since(10.0, 0.0), "agent > spawnSync 150");
     assert_eq!(asleep_since(100.0, 5.0), "agent > spawnSync > helper > waiting idle 140");
+}
+
+#[test]
+fn a_blocking_call_does_not_wait_for_what_a_background_script_starts_meanwhile() {
+    let helpers = [
+        idle("script", 0, 99.0, Some(220.0)),
+        idle("helper", 0, 100.0, Some(250.0)),
+        idle("step", 1, 120.0, Some(220.0)),
+    ];
+    assert_eq!(
+        charged_beside(&helpers, Some("spawnSync"), 0.0)[2..],
+        ["agent > spawnSync > helper > waiting idle 150"]
+    );
 }
