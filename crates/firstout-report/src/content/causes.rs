@@ -21,8 +21,8 @@ pub(super) fn explain(code: Code) -> (&'static str, &'static str) {
         ),
         Code::SessionCreateFailed => (
             "session creation",
-            "the agent lacks a key or a setting in its fresh home, or waits for an MCP server that does not answer. \
-             Add it under [env] or [files], or set `authenticate`. \
+            "the agent crashed, waits for an MCP server that does not answer, or lacks a key or a setting in its \
+             fresh home. Add what it lacks under [env] or [files], or set `authenticate`. \
              If the agent has one session a process, pass --sessions 1.",
         ),
         Code::SseConnectTimeout => ("opening the event stream", "the daemon does not flush the stream's headers."),

@@ -50,7 +50,7 @@ pub(super) fn text(status: &Status) -> String {
 
 fn summary(status: &Status) -> String {
     let (hits, launches, seconds) = (status.hits, status.hits + status.misses, status.saved.as_secs_f64());
-    match (hits * 100).checked_div(launches) {
+    match (hits * 100 + launches / 2).checked_div(launches) {
         Some(percent) => {
             format!(
                 "{percent}% of launches hit ({hits} of {launches}), which saved about {seconds:.1} s in start-up alone."
