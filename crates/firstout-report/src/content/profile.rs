@@ -38,7 +38,7 @@ pub(super) fn profile(profiled: &Profiled, reader: Reader<'_>) -> Vec<Block> {
         return blocks;
     };
     let named = Named { functions, reader };
-    let (mut evidence, mut ending) = (Vec::new(), Vec::new());
+    let mut evidence = Vec::new();
     if profiled.config.control.is_some() {
         blocks.extend(named.grown());
         evidence.extend([Block::Table(stage_table(profiled)), difference_note(functions)]);
@@ -50,11 +50,10 @@ pub(super) fn profile(profiled: &Profiled, reader: Reader<'_>) -> Vec<Block> {
             count(functions.runs, "start"),
             ms(functions.profiled_wait_ms)
         )));
-        ending.extend([Block::Heading("The largest costs by process".into()), view.largest_by_process()]);
     } else {
         blocks.push(view.largest_by_process());
     }
-    blocks.extend([named.caveats(), evidence, timeline(&view), ending, named.evidence()].into_iter().flatten());
+    blocks.extend([named.caveats(), evidence, timeline(&view), named.evidence()].into_iter().flatten());
     blocks
 }
 
@@ -132,7 +131,7 @@ impl<'a> View<'a> {
         process.end_by(self.wait_ms) - process.began
     }
 
-    /// The longest-lived, those that the report names, and their ancestors.
+    /// The longest-lived, the costliest, the one that answers, and their ancestors.
     fn processes_with_a_lane(&self) -> Vec<bool> {
         let mut chosen: Vec<_> =
             self.processes().filter(|&index| self.lifetime(index) >= LANE_SHARE * self.wait_ms).collect();

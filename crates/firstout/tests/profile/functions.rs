@@ -52,6 +52,7 @@ fn each_node_process_is_sampled_and_only_what_was_waited_for_is_named() {
     }
     assert!(!costs(&run).iter().any(|named| named == "session burn"), "{}", run.said());
     assert!(first_20_lines(&run).contains("checkSchemas"));
+    assert_eq!(run.stdout.lines().filter(|line| line.starts_with("1. ")).count(), 1, "{}", run.said());
 
     let page = run.file("report.html");
     assert!(page.contains("Flame graph: prompt to request") && page.contains(">checkSchemas</span>"));

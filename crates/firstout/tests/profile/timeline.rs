@@ -14,10 +14,9 @@ fn a_sleeping_launcher_and_a_burning_child_are_each_named() {
         "agent",
         Script::new().linked_at(&lab.path("launcher")).at_start([Step::Sleep(300), Step::Launch(burner)]),
     );
-    let run = lab
-        .run("profile agent.toml --runs 1")
-        .valid()
-        .says(&["during start-up: launcher", "burner, started by launcher"]);
+    // With no perf on PATH, the answer is by process.
+    let run = lab.start(lab.firstout("profile agent.toml --runs 1").env("PATH", lab.path("home"))).finish().valid();
+    let run = run.says(&["during start-up: launcher", "burner, started by launcher"]);
 
     let (launcher, burner) = (process_named(&run, "launcher"), process_named(&run, "burner"));
     assert_eq!(processes(&run)[burner]["parent"], launcher);
