@@ -158,6 +158,7 @@ impl Launcher<'_> {
         let may_be_dying = failure.code == conversation.code_for_exit() || failure.code == FailureCode::PromptRejected;
         if let Some(exit) = keeper.exit_within(if may_be_dying { LAST_WORDS } else { Duration::ZERO }).await {
             failure.message = text!("{} ({})", failure.message, Text::harmless(exit));
+            failure.signal = if let Exit::Signal(signal) = exit { Some(signal) } else { None };
         }
         Err(failure)
     }

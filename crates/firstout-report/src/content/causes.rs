@@ -1,9 +1,16 @@
-//! What each failure code usually means, and what to do about it.
+//! What each failure usually means, and what to do about it.
 
-use firstout_results::FailureCode as Code;
+use firstout_results::{Failure, FailureCode as Code};
 
 /// The stage in which it happens, and its likely cause and remedy, unless its message gives those.
-pub(super) fn explain(code: Code) -> (&'static str, &'static str) {
+pub(super) fn explain(failure: &Failure) -> (&'static str, &'static str) {
+    const SIGNALLED: &str = "the agent crashed or was killed, as by the kernel when memory runs out. \
+        Read the end of its stderr, and check the free memory and `ulimit -a`.";
+    let (stage, cause) = explain_code(failure.code);
+    (stage, if failure.signal.is_some() { SIGNALLED } else { cause })
+}
+
+fn explain_code(code: Code) -> (&'static str, &'static str) {
     const TURN: &str = "the turn";
     const SENDING: &str = "sending the prompt";
     match code {

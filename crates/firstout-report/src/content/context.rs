@@ -60,7 +60,7 @@ fn sample_state(body: &Body) -> Option<&'static str> {
 fn failures(label: &str, sample: &Sample, reader: Reader<'_>) -> Vec<Block> {
     let mut blocks = Vec::new();
     for failure in sample.failures() {
-        let (stage, cause) = super::causes::explain(failure.code);
+        let (stage, cause) = super::causes::explain(failure);
         blocks.push(Block::Heading(format!("{label} failed in {stage} ({})", failure.code)));
         blocks.push(Block::Text(format!("What happened: {}", reader.excerpt(&failure.message))));
         if !cause.is_empty() {

@@ -8,6 +8,9 @@ stored! {
     pub struct Failure {
         pub code: FailureCode,
         pub message: Text,
+        /// The number of the signal that ended the target, if firstout did not send it.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub signal: Option<i32>,
     }
 }
 
@@ -38,7 +41,7 @@ stored_words! {
 
 impl FailureCode {
     pub fn because(self, message: impl Into<Text>) -> Failure {
-        Failure { code: self, message: message.into() }
+        Failure { code: self, message: message.into(), signal: None }
     }
 }
 

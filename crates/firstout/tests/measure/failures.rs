@@ -40,7 +40,18 @@ fn daemon_exited_before_listen_gives_the_exit_code_and_stderr() {
     for script in [Script::new(), daemon()] {
         let run = fails(script.at_start(dying.clone()), "daemon_exited_before_listen");
         assert!(run.first_failure()["message"].as_str().unwrap().contains("17"), "{}", run.said());
-        run.says(&["start-up", "npm error network ENOTFOUND"]);
+        run.says(&["start-up", "a wrong argument", "npm error network ENOTFOUND"]);
+    }
+}
+
+#[test]
+fn a_death_by_a_signal_is_not_blamed_on_arguments_or_keys() {
+    for (script, code) in [
+        (Script::new().at_start([Step::Crash]), "daemon_exited_before_listen"),
+        (Script::new().before("session/new", [Step::Crash]), "session_create_failed"),
+    ] {
+        let run = fails(script, code).says(&["the agent crashed or was killed"]);
+        assert_eq!(run.first_failure()["signal"], 9);
     }
 }
 
