@@ -174,8 +174,8 @@ impl Start<'_> {
         };
         let awaited = || self.timeline.alive_at(now).filter(|index| !self.agent.contains(index)).filter(is_awaited);
         // A blocked agent starts nothing more, so the call is for the last helper that it started.
-        let called = awaited().filter_map(|index| self.agents_child_above(index)).max();
-        let helpers = || awaited().filter(|&index| !is_blocked || self.agents_child_above(index) == called);
+        let called = is_blocked.then(|| awaited().filter_map(|index| self.agents_child_above(index)).max());
+        let helpers = || awaited().filter(|&index| called.is_none_or(|child| self.agents_child_above(index) == child));
         let busy = helpers().filter(|&index| self.is_busy(index, slice)).last();
         if busy.is_none() && !is_blocked && self.sample.side_request_at(now).is_some() {
             return Some((agent, vec![self.process_frames[agent], frames.activity(Activity::SideRequest)]));
@@ -194,7 +194,7 @@ impl Start<'_> {
     /// The helper itself, or its ancestor that the agent started.
     fn agents_child_above(&self, helper: usize) -> Option<usize> {
         let has_agent_as_parent =
-            |index: &usize| self.timeline.processes[*index].parent.is_some_and(|parent| self.agent.contains(&parent));
+            |index: &usize| self.timeline.parent_of(*index).is_some_and(|parent| self.agent.contains(&parent));
         self.timeline.lineage(helper).find(has_agent_as_parent)
     }
 
